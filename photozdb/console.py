@@ -1,0 +1,55 @@
+"""Notices and progress bars. Both go to stderr, and both obey the `photozdb` logger's level."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Advance = Callable[[float], None]
+
+
+class _Stderr(logging.Handler):
+    # Not StreamHandler, which keeps the stream it first saw: notebooks and progress bars replace it.
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)
+
+
+_log = logging.getLogger("photozdb")
+_log.addHandler(_Stderr())
+_log.propagate = False
+if _log.level == logging.NOTSET:
+    _log.setLevel(logging.INFO)
+
+
+def notice(message: str) -> None:
+    _log.info(message)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Hide the notices and bars of a step that is part of a larger job."""
+    level = _log.level
+    _log.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        _log.setLevel(level)
+
+
+def shows_bars() -> bool:
+    return sys.stderr.isatty() and _log.isEnabledFor(logging.INFO)
+
+
+@contextmanager
+def progress(description: str, total: float | None = None) -> Iterator[Advance]:
+    """Show a bar on a terminal, and yield the function that advances it. With no total, it pulses."""
+    if not shows_bars():
+        yield lambda amount: None
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(escape(description), total=total)
+        yield lambda amount: bar.advance(task, amount)
