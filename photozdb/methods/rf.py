@@ -1,0 +1,34 @@
+"""`rf`: one random forest regressor."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from photozdb.kernels.compiled import Arrays
+from photozdb.kernels.forest import Forest
+from photozdb.methods import trees
+from photozdb.methods.settings import check_range
+from photozdb.methods.trees import DEPTH_RANGE, TREES_RANGE
+
+
+@dataclass(frozen=True)
+class Settings:
+    trees: int = 300
+    depth: int = 15
+
+    def __post_init__(self) -> None:
+        check_range(self, trees=TREES_RANGE, depth=DEPTH_RANGE)
+
+
+def fit(features: np.ndarray, z_spec: np.ndarray, settings: Settings, seed: int) -> Arrays:
+    return trees.fit(features, z_spec, settings.trees, settings.depth, seed)
+
+
+def load(arrays: Arrays, n_features: int) -> Callable[[np.ndarray], np.ndarray]:
+    forest = Forest(arrays, n_features)
+    return lambda features: forest.mean(features)[:, 0]
+
+
+def tune(features: np.ndarray, z_spec: np.ndarray, settings: Settings, seed: int) -> Settings:
+    return Settings(*trees.tune(features, z_spec, seed, (settings.trees, settings.depth)))

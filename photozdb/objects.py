@@ -1,0 +1,93 @@
+"""Knowing an object again, in any catalog and under any id: by its position, or else by its magnitudes.
+
+Either is a point in three dimensions. A model keeps hashes of the cells that its training rows fall in,
+and a row counts as seen if its own cell or one next to it is among them.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from photozdb.kernels.compiled import Arrays, checked
+
+_ARCSEC = np.radians(1 / 3600)
+# Wide enough that a magnitude stored as float32 stays within a cell of itself.
+_MAGNITUDE_CELL = 1e-4
+_AXES = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64)
+_NEIGHBOURS = np.array(list(product((-1, 0, 1), repeat=3))).astype(np.uint64) @ _AXES
+
+
+def mix(values: np.ndarray) -> np.ndarray:
+    """The SplitMix64 finaliser. Stored in model files, so it can never change."""
+    values = (values ^ values >> 30) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ values >> 27) * np.uint64(0x94D049BB133111EB)
+    return values ^ values >> 31
+
+
+def uniform(keys: np.ndarray, seed: int | np.ndarray) -> np.ndarray:
+    """A number between 0 and 1 that is fixed by each key and the seed."""
+    salt = mix(np.atleast_1d(seed).astype(np.uint64) + _AXES[0])
+    return ((mix(mix(keys) ^ salt) >> 11) + 0.5) / 2.0**53
+
+
+def _cells(points: np.ndarray) -> np.ndarray:
+    return _AXES @ np.floor(points).astype(np.int64).astype(np.uint64)
+
+
+@dataclass(frozen=True)
+class Objects:
+    """The cells of some rows. `located` says which of them have a position."""
+
+    sky: np.ndarray
+    located: np.ndarray
+    photometric: np.ndarray
+
+    @classmethod
+    def of(cls, ra: np.ndarray, dec: np.ndarray, magnitudes: np.ndarray) -> "Objects":
+        """From degrees, NaN where unknown, and the required bands, (bands, rows)."""
+        # Catalogs mark an unknown position with sentinels such as -9999, or with zeros.
+        located = (np.abs(ra) <= 360) & (np.abs(dec) <= 90) & ((ra != 0) | (dec != 0))
+        ra, dec = (np.radians(np.where(located, angle, 0)) for angle in (ra, dec))
+        direction = np.array([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
+        known = np.where((magnitudes > 0) & (magnitudes < 100), magnitudes, 0)
+        weights = np.cos(np.outer([1.0, 2.3, 3.7], np.arange(1, len(known) + 1)))
+        return cls(_cells(direction / _ARCSEC), located, _cells(weights @ known / _MAGNITUDE_CELL))
+
+    def __getitem__(self, rows: np.ndarray) -> "Objects":
+        return Objects(self.sky[rows], self.located[rows], self.photometric[rows])
+
+    def lots(self, seed: int) -> np.ndarray:
+        """Each object's lot between 0 and 1, by which rows are split. It does not depend on their order."""
+        return uniform(np.where(self.located, self.sky, self.photometric), seed)
+
+    def remember(self) -> Arrays:
+        return {
+            "sky": np.unique(np.append(mix(self.sky[self.located]), np.uint64(0))),
+            "photometric": np.unique(mix(self.photometric)),
+            "all_located": np.array([self.located.all()]),
+        }
+
+
+class Memory:
+    """The objects that a model was trained on."""
+
+    def __init__(self, arrays: Arrays) -> None:
+        self._sky, self._photometric = (checked(arrays, name, np.uint64, None) for name in ("sky", "photometric"))
+        self.all_located = bool(checked(arrays, "all_located", np.bool_, 1)[0])
+
+    def has_seen(self, objects: Objects) -> np.ndarray:
+        seen = objects.located & _is_near(objects.sky, self._sky)
+        unsure = ~seen & ~(objects.located & self.all_located)
+        seen[unsure] = _is_near(objects.photometric[unsure], self._photometric)
+        return seen
+
+
+def _is_near(cells: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+    import pandas as pd
+
+    known = pd.Index(hashes).unique()
+    near = np.zeros(len(cells), bool)
+    for step in _NEIGHBOURS:
+        near |= known.get_indexer(mix(cells + step)) >= 0
+    return near

@@ -1,0 +1,56 @@
+"""One warning for each cause that spoils most of the rows a model is given."""
+
+import threading
+import warnings
+
+import numpy as np
+
+from photozdb.errors import PhotozWarning
+from photozdb.estimates import Estimates
+from photozdb.photometry import NOT_DETECTED, Flag, is_detected
+
+# Older rows fade from the count, so that a long run of good ones does not hide a new mistake.
+_MEMORY = 2_048
+
+
+class Watch:
+    def __init__(self) -> None:
+        self._counts = {Flag.VEGA: (0.0, 0.0), Flag.OUT_OF_RANGE: (0.0, 0.0)}
+        self._lock = threading.Lock()
+
+    def __call__(self, estimates: Estimates) -> None:
+        flags, bands = estimates.band_flags, estimates.model.info.bands
+        wise = [index for index, band in enumerate(bands) if band in ("w1", "w2")]
+        vega = np.count_nonzero(flags & int(Flag.VEGA))
+        with_wise = vega + (np.count_nonzero(estimates.clean[wise[0]] < NOT_DETECTED) if wise else 0)
+        if self._tips(Flag.VEGA, vega, with_wise):
+            _warn(
+                "W1 and W2 look like Vega magnitudes in most rows, and were left out. "
+                "Pass AB magnitudes: ab('w1', w1mpro), ab('w2', w2mpro)."
+            )
+        if self._tips(Flag.OUT_OF_RANGE, np.count_nonzero(flags & int(Flag.OUT_OF_RANGE)), len(flags)):
+            given = is_detected(estimates.magnitudes) | (estimates.magnitudes > 100)
+            lost = (given & np.isnan(estimates.clean[estimates.passed])).sum(axis=1)
+            names = ", ".join(bands[index] for index in estimates.passed[2 * lost >= lost.max()])
+            _warn(
+                f"in most rows, {names} lies far outside what model {estimates.name!r} was trained on, and was "
+                "left out. Pass corrected AB magnitudes, not fluxes (see nanomaggies) or a redshift."
+            )
+
+    def _tips(self, cause: Flag, hits: int | np.integer, rows: int | np.integer) -> bool:
+        """Whether these rows make the cause the majority's, for the first time."""
+        with self._lock:
+            if cause not in self._counts:
+                return False
+            old_hits, old_rows = self._counts.pop(cause)
+            kept = min(1.0, _MEMORY / max(old_rows, 1))
+            all_hits, all_rows = old_hits * kept + int(hits), old_rows * kept + int(rows)
+            if 2 * all_hits > all_rows:
+                return True
+            self._counts[cause] = all_hits, all_rows
+            return False
+
+
+def _warn(message: str) -> None:
+    # Not warnings.warn, whose memory of what it has shown would silence every later attach.
+    warnings.warn_explicit(message, PhotozWarning, "photozdb", 0)
