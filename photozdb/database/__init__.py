@@ -1,0 +1,1 @@
+"""Connections, the `_photozdb` schema and its registries, and the SQL functions."""

@@ -1,0 +1,130 @@
+"""`attach`: the SQL functions, as UDFs behind temporary macros.
+
+UDFs cannot be overloaded or take named arguments, so each function is a macro with one form for each
+number of magnitudes.
+"""
+
+import functools
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from photozdb.catalog import surveys
+from photozdb.database import registry, schema
+from photozdb.database.schema import Connection
+from photozdb.database.session import Session, load, session
+from photozdb.errors import PhotozError
+from photozdb.files import PathLike
+from photozdb.sqltext import literal, script
+
+FULL_FIELDS = dict.fromkeys(["z", "z_lo", "z_hi", "z_median", "odds", "z_alt", "p_target"], "DOUBLE") | {
+    "flag": "INTEGER"
+}
+# Each function's return type, and its named arguments after `model`.
+_FUNCTIONS: dict[str, tuple[str, dict[str, str]]] = {
+    "photoz": ("DOUBLE", {}),
+    "photoz_full": (f"STRUCT({', '.join(map(' '.join, FULL_FIELDS.items()))})", {}),
+    "photoz_prob": ("DOUBLE", {"z_min": "DOUBLE := 0", "z_max": "DOUBLE := 1000"}),
+    "photoz_pdf": ("FLOAT[]", {}),
+    "photoz_draw": ("DOUBLE", {"seed": "BIGINT := 0"}),
+}
+# One more than a model can take, so that every near miss gets the error that lists the bands.
+_MOST_ARGUMENTS = 33
+_registering = threading.Lock()
+
+
+def attach(con: Connection, *, models: Iterable[PathLike] = ()) -> Connection:
+    """Give a DuckDB connection the photo-z functions, and return it. Nothing is written to its database.
+
+    `models` are exported model files, which become available under the names they were trained with.
+    Each cursor needs its own call. Call it again to see models that another connection has stored.
+    """
+    own = session(con)
+    for path in [models] if isinstance(models, str | Path) else models:
+        entry = registry.from_file(Path(path).expanduser())
+        load(entry, origin=str(path))
+        if any(
+            known.name == entry.name and known.hash != entry.hash and known not in own.files for known in own.entries
+        ):
+            raise PhotozError(f"{path} holds a model named {entry.name!r}, as the database does. Import it instead.")
+        own.files = [*(known for known in own.files if known.name != entry.name), entry]
+    own.watch = None
+    ready(con)
+    return con
+
+
+def ready(con: Connection) -> Session:
+    """The session of a connection, which has the functions from here on."""
+    own = session(con)
+    if not own.has_macros:
+        _register(con)
+        con.execute(_macros().replace("{session}", str(own.number)))
+        # Made inside a transaction, the macros would go with its rollback.
+        own.has_macros = not schema.in_transaction(con)
+    return own
+
+
+@functools.cache
+def _udf(name: str) -> Callable[..., Any]:
+    """Kept for good: DuckDB crashes if a UDF's callable dies with the connection that registered it."""
+
+    def call(*arguments: Any) -> Any:
+        # numba takes half a second to import, which a query with no photo-z in it should not pay.
+        from photozdb.database import udfs
+
+        return udfs.by_key(getattr(udfs, name), *arguments)
+
+    return call
+
+
+def _register(con: Connection) -> None:
+    returns = {name: kind for name, (kind, _) in _FUNCTIONS.items()} | {"photoz_grid": "DOUBLE[]"}
+    options: Any = {"type": "arrow", "null_handling": "special"}
+    # On a cursor, outside any transaction of the caller's.
+    with _registering, con.cursor() as cursor:
+        for name, kind in returns.items():
+            with suppress(duckdb.CatalogException):  # another connection to this database has registered it
+                cursor.create_function(f"_{name}", _udf(name), None, cursor.sqltype(kind), **options)
+
+
+def _form(name: str, named: dict[str, str], count: int) -> str:
+    magnitudes = [f"m{number}" for number in range(1, count + 1)]
+    # `model` comes first of the named arguments, so that a sixth magnitude cannot be taken for z_min.
+    parameters = [f"{m} DOUBLE" for m in magnitudes] + [
+        "model VARCHAR := NULL",
+        *map(" ".join, named.items()),
+    ]
+    key = f"_photoz_key([{', '.join(f'alias({m})' for m in magnitudes)}], model)"
+    return f"({', '.join(parameters)}) AS _{name}({', '.join([key, *named, *magnitudes])})"
+
+
+def _magnitude_macros() -> str:
+    sets = {f"lower(filters) = {literal(name)}": bands for name, bands in surveys.FILTERS.items()}
+    cases = [
+        f"WHEN {in_set} AND lower(band) = {literal(band)} THEN [{constants.offset}, {constants.coefficient}]"
+        for in_set, bands in (sets | {"true": surveys.WISE}).items()
+        for band, constants in bands.items()
+    ]
+    offset, coefficient = (f"_photoz_band(band, filters)[{place}]" for place in (1, 2))
+    known = ", ".join(f"{name} ({' '.join(bands)})" for name, bands in surveys.FILTERS.items()) + ", w1 and w2"
+    return script("magnitudes").format(
+        constants="\n".join(cases),
+        known=literal(known),
+        corrected=surveys.corrected("magnitude", offset, coefficient, "ebv"),
+        nanomaggies=surveys.nanomaggies("flux", "transmission"),
+    )
+
+
+@functools.cache
+def _macros() -> str:
+    overloaded = [
+        f"CREATE OR REPLACE TEMP MACRO {name}"
+        + ", ".join(_form(name, named, count) for count in range(_MOST_ARGUMENTS + 1))
+        + ";"
+        for name, (_, named) in _FUNCTIONS.items()
+    ]
+    return "\n".join([script("photoz"), *overloaded, _magnitude_macros(), script("metrics"), script("xmatch")])

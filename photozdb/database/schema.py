@@ -1,0 +1,81 @@
+"""Transactions, and the migrations that make and upgrade the `_photozdb` schema."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from photozdb import sqltext
+from photozdb.errors import PhotozError
+
+Connection = duckdb.DuckDBPyConnection
+
+
+def rows(con: Connection, query: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+    # Always fetchall: a half-read result blocks the connection.
+    return con.execute(query, parameters).fetchall()
+
+
+def value(con: Connection, query: str, parameters: Sequence[Any] = ()) -> Any:
+    return rows(con, query, parameters)[0][0]
+
+
+def in_transaction(con: Connection) -> bool:
+    # Trying BEGIN would abort the caller's transaction.
+    return bool(value(con, "SELECT txid_current()") == value(con, "SELECT txid_current()"))
+
+
+@contextmanager
+def transaction(con: Connection) -> Iterator[None]:
+    """All or nothing. Inside the caller's own transaction, the caller commits or rolls back."""
+    if in_transaction(con):
+        yield
+        return
+    con.begin()
+    try:
+        yield
+        con.commit()
+    except BaseException:
+        with suppress(duckdb.Error):  # a commit that fails has rolled back already
+            con.rollback()
+        raise
+
+
+def _steps() -> list[Path]:
+    return sorted(sqltext.folder("migrations").glob("*.sql"))
+
+
+def version(con: Connection) -> int:
+    """The schema's format version, or 0 in a database that photozdb has never written to."""
+    exists = "SELECT 1 FROM duckdb_schemas() WHERE database_name = current_database() AND schema_name = '_photozdb'"
+    found = value(con, "SELECT max(version) FROM _photozdb.migrations") if rows(con, exists) else 0
+    if found > len(_steps()):
+        raise PhotozError(
+            f"this database has schema version {found}, and this photozdb reads up to {len(_steps())}. "
+            "Upgrade photozdb."
+        )
+    return int(found)
+
+
+def migrate(con: Connection) -> None:
+    done = version(con)
+    for number, step in enumerate(_steps()[done:], done + 1):
+        with transaction(con):
+            con.execute(step.read_text(encoding="utf-8"))
+            con.execute("INSERT INTO _photozdb.migrations VALUES (?)", [number])
+
+
+def check_writable(con: Connection) -> None:
+    if value(con, "SELECT readonly FROM duckdb_databases() WHERE database_name = current_database()"):
+        raise PhotozError("the database is open read-only. Open it without read_only=True to change it.")
+
+
+@contextmanager
+def writing(con: Connection) -> Iterator[None]:
+    """A transaction in which the schema is up to date. If it fails, not even the schema is left behind."""
+    check_writable(con)
+    with transaction(con):
+        migrate(con)
+        yield

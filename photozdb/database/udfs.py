@@ -1,0 +1,86 @@
+"""The Python side of the SQL functions. DuckDB calls these from its own threads, a chunk of rows at a time.
+
+Each takes a key, 'session|column names|model', then its own arguments, then the magnitudes.
+"""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from photozdb import columns
+from photozdb.catalog.surveys import KNOWN_BANDS
+from photozdb.database.functions import FULL_FIELDS
+from photozdb.database.session import numbered
+from photozdb.errors import PhotozError
+from photozdb.estimates import Estimates, grid
+from photozdb.watch import Watch
+
+Column: TypeAlias = pa.ChunkedArray
+
+
+def by_key(function: Callable[..., pa.Array], keys: Column, *arguments: Column) -> pa.Array:
+    """Call `function(key, *arguments)`: once, unless the model differs from row to row."""
+    if keys[1:].equals(keys[:-1]):
+        return function(keys[0].as_py(), *arguments)
+    encoded = keys.combine_chunks().dictionary_encode()
+    codes = encoded.indices.to_numpy()
+    parts = [
+        function(key, *(argument.filter(codes == code) for argument in arguments))
+        for code, key in enumerate(encoded.dictionary.to_pylist())
+    ]
+    return pa.concat_arrays(parts).take(codes.argsort(kind="stable").argsort())
+
+
+def _estimates(key: str, magnitudes: tuple[Column, ...]) -> Estimates:
+    number, names, reference = key.split("|", 2)
+    session = numbered(int(number))
+    entry = session.entry(reference)
+    model = session.model(entry)
+    expected = [model.info.bands[index].lower() for index in model.band_indices(len(magnitudes), entry.name)]
+    bands = {*KNOWN_BANDS, *(band.lower() for band in model.info.bands)}
+    for name, band in zip(names.lower().split(","), expected, strict=True):
+        if name in bands and name != band:
+            raise PhotozError(
+                f"model {entry.name!r} takes {model.signature}, but got column {name} in the place of {band}. "
+                "Pass its bands in that order, or name another model with model := 'name'."
+            )
+    estimates = Estimates(model, columns.stack(magnitudes), entry.name)
+    session.watch = session.watch or Watch()
+    session.watch(estimates)
+    return estimates
+
+
+def photoz(key: str, *magnitudes: Column) -> pa.Array:
+    return columns.column(_estimates(key, magnitudes).z_phot())
+
+
+def photoz_full(key: str, *magnitudes: Column) -> pa.Array:
+    fields = _estimates(key, magnitudes).full()
+    absent = pa.nulls(len(fields["z"]), pa.float64())
+    children = [columns.column(fields[name]) if name in fields else absent for name in FULL_FIELDS]
+    kind = pa.struct([(name, child.type) for name, child in zip(FULL_FIELDS, children, strict=True)])
+    return pa.Array.from_buffers(kind, len(absent), [None], children=children)
+
+
+def photoz_prob(key: str, z_min: Column, z_max: Column, *magnitudes: Column) -> pa.Array:
+    estimates, (low, high) = _estimates(key, magnitudes), columns.stack([z_min, z_max])
+    return columns.column(estimates.probability(low, high))
+
+
+def photoz_pdf(key: str, *magnitudes: Column) -> pa.Array:
+    return columns.lists(_estimates(key, magnitudes).pdf())
+
+
+def photoz_draw(key: str, seed: Column, *magnitudes: Column) -> pa.Array:
+    if seed.null_count:
+        raise PhotozError("photoz_draw got a NULL seed. Give it a whole number.")
+    return columns.column(_estimates(key, magnitudes).draw(seed.to_numpy()))
+
+
+def photoz_grid(key: str, rows: Column) -> pa.Array:
+    number, _, reference = key.split("|", 2)
+    session = numbered(int(number))
+    entry = session.entry(reference)
+    return columns.lists(np.tile(grid(session.model(entry), entry.name), (len(rows), 1)))
