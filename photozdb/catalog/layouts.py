@@ -1,0 +1,100 @@
+"""Which survey's layout a table has, and so which columns hold its optical bands."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+from photozdb.catalog import surveys
+from photozdb.catalog.options import Options
+from photozdb.catalog.probe import Probe, Value, measured
+
+PLAIN = "plain"
+# No redshift that is estimated from colours is this high, and no survey's median magnitude this low.
+_BETWEEN_REDSHIFTS_AND_MAGNITUDES = 8
+# How far a band's median may lie from its neighbours'.
+_NEAR = 6
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    filters: str | None
+    state: str
+    bands: dict[str, Value]
+
+
+def typical(probe: Probe, column: Value) -> float | None:
+    return probe.median(measured(f"TRY_CAST({column.sql} AS DOUBLE)"))
+
+
+def holds_redshifts(probe: Probe, column: Value) -> bool:
+    return not probe.is_array(column) and (typical(probe, column) or 0) < _BETWEEN_REDSHIFTS_AND_MAGNITUDES
+
+
+def fits(probe: Probe, entry: dict[str, Any]) -> bool:
+    """Whether the table has the columns that an entry of surveys.toml asks for, and none that it rules out."""
+    wanted = [entry[key] if key == "marks" else [entry[key]] for key in ("marks", "needs") if key in entry]
+    ruled_out = "unless" in entry and probe.all(entry["unless"])
+    return all(any(map(probe.all, names)) for names in wanted) and not ruled_out
+
+
+def _bands(probe: Probe, entry: dict[str, Any]) -> dict[str, Value]:
+    found: dict[str, Value] = {}
+    for place, band in enumerate(surveys.FILTERS.get(entry.get("filters", ""), surveys.OPTICAL), 1):
+        if "array" in entry:
+            candidates = [probe.element(entry["array"], place)]
+        else:
+            named = (column for pattern in entry["patterns"] for column in probe.all(pattern.format(band)))
+            candidates = [column for column in named if not probe.is_array(column) and _is_band(probe, column, found)]
+        if candidates and candidates[0]:
+            found[band] = candidates[0]
+    return found
+
+
+def _is_band(probe: Probe, column: Value, bluer: dict[str, Value]) -> bool:
+    """`z` may be a redshift and `y` a place on a detector: they are bands only beside other bands."""
+    if column.label.lower() not in ("z", "y"):
+        return True
+    if not bluer or (column.label.lower() == "z" and typical(probe, column) and holds_redshifts(probe, column)):
+        return False
+    own, neighbour = typical(probe, column), typical(probe, list(bluer.values())[-1])
+    return own is None or neighbour is None or abs(own - neighbour) < _NEAR
+
+
+def recognise(probe: Probe, options: Options) -> Layout:
+    found = [(entry, _bands(probe, entry)) for entry in surveys.LAYOUTS if fits(probe, entry)]
+    entry, bands = max(found, key=lambda pair: min(len(pair[1]), 3))
+    if not bands or (entry["name"] == PLAIN and len(bands) == 1 and not options.columns.keys() & surveys.OPTICAL):
+        # A lone `r` or `i` is likelier a radius or an index.
+        return Layout(PLAIN, None, "published", {})
+    return Layout(entry["name"], entry.get("filters"), entry.get("state", "published"), bands)
+
+
+def saved_bands(probe: Probe, stamp: dict[str, Any]) -> dict[str, Value]:
+    """The bands that photozdb has corrected already, in a view that was saved or is being queried."""
+    if "bands" in stamp:
+        names = stamp["bands"]
+    elif probe.find("ebv_applied"):
+        # Bands of one's own are known by their colours: `a` and `b` beside `a_b`.
+        present = set(probe.names)
+        links = [
+            (name[:cut], name[cut + 1 :])
+            for name in probe.names
+            for cut in range(len(name))
+            if name[cut] == "_" and {name[:cut], name[cut + 1 :]} <= present
+        ]
+        chain = [
+            *links[:1],
+            *(link for last, link in itertools.pairwise(links) if last[1] == link[0]),
+        ]
+        names = list(dict.fromkeys(band for link in chain for band in link))
+        if len(names) < 3 or set(names) <= set(surveys.KNOWN_BANDS):
+            names = surveys.KNOWN_BANDS
+    else:
+        names = []
+    found = {name: probe.find(name) for name in names}
+    return {name: column for name, column in found.items() if column and (name != "z" or _is_saved_z(probe, column))}
+
+
+def _is_saved_z(probe: Probe, column: Value) -> bool:
+    return typical(probe, column) is None or not holds_redshifts(probe, column)

@@ -1,0 +1,92 @@
+"""CSV, TSV and whitespace tables, with column types that lose nothing.
+
+Types are chosen from the first rows, and casts are strict, so a later value that does not fit stops the
+read. It is then made again with `thorough`, which chooses from every row.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from photozdb.formats import tables
+from photozdb.formats.dialect import NULLS, Dialect
+from photozdb.sqltext import literal, script
+
+_SAMPLED_CELLS, _FEWEST_SAMPLED_ROWS = 40_000, 500
+
+
+def glob_escaped(path: Path | str) -> str:
+    """DuckDB takes every file name as a pattern."""
+    return "".join(f"[{character}]" if character in "[*?" else character for character in str(path))
+
+
+def scanner(
+    path: Path, dialect: Dialect, encoding: str, *, gzipped: bool, thorough: bool
+) -> Callable[[list[str]], str]:
+    """A function from column types to the `read_csv` call that reads them, as c0, c1, ..."""
+    # DuckDB cuts a row at a `#` anywhere in it, so comments are allowed for only after a plain read has failed.
+    comment = "#" if thorough and not dialect.has_hash else ""
+
+    def scan(types: list[str]) -> str:
+        columns = ", ".join(f"c{place}: '{kind}'" for place, kind in enumerate(types))
+        return (
+            f"read_csv({literal(glob_escaped(path))}, auto_detect = false, header = false, skip = {dialect.skip}, "
+            f"delim = {literal(dialect.delimiter)}, quote = '\"', escape = '\"', comment = '{comment}', "
+            f"nullstr = ['', 'null', 'NULL'], allow_quoted_nulls = false, encoding = {literal(encoding)}, "
+            f"compression = '{'gzip' if gzipped else 'none'}', hive_partitioning = false, columns = {{{columns}}})"
+        )
+
+    return scan
+
+
+def read_whitespace(lines: list[str], dialect: Dialect) -> pa.Table:
+    """In memory, by astropy, which types each column from all its values."""
+    from astropy.io import ascii
+
+    table = ascii.read(
+        [line.expandtabs(1) for line in lines[dialect.skip :]] + [""],
+        format="no_header",
+        guess=False,
+        fill_values=[(spelling, "0") for null in NULLS for spelling in (null, null.upper(), null.title())],
+    )
+    return tables.from_astropy(table)
+
+
+def select(
+    con: duckdb.DuckDBPyConnection, scan: Callable[[list[str]], str], dialect: Dialect, *, thorough: bool
+) -> str:
+    """The query that reads the table with its types."""
+    columns = [f"c{place}" for place in range(len(dialect.names))]
+    limit = max(_FEWEST_SAMPLED_ROWS, _SAMPLED_CELLS // len(columns))
+    rows = f"FROM {scan(['VARCHAR'] * len(columns))}" + ("" if thorough else f" LIMIT {limit}")
+    query = script("column_types").format(
+        columns=", ".join(columns), count=len(columns), rows=rows, tidied=_tidied("cell", dialect)
+    )
+    read_as, expressions = [], []
+    for column, (kind, is_tidy, n_rows) in zip(columns, con.execute(query).fetchall(), strict=False):
+        settled = thorough or n_rows < limit
+        kind = kind or ("DOUBLE" if settled else "BIGINT")
+        text = column if is_tidy else _tidied(column, dialect)
+        is_native = kind == "VARCHAR" or (is_tidy and (kind == "DOUBLE" or settled))
+        if "INT" in kind and not settled:
+            # A cast would round 15.6 to 16.
+            is_fraction = " OR ".join(f"contains({text}, '{mark}')" for mark in ".eE")
+            text = f"CASE WHEN {is_fraction} THEN error('not a whole number') ELSE {text} END"
+        read_as.append(kind if is_native else "VARCHAR")
+        expressions.append(column if is_native else f"CAST({text} AS {kind}) AS {column}")
+    if not expressions:
+        raise ValueError("it holds no rows")
+    # A spreadsheet saves an empty row as bare delimiters.
+    is_row = " OR ".join(f"{column} IS NOT NULL" for column in columns)
+    return f"SELECT {', '.join(expressions)} FROM {scan(read_as)} WHERE {is_row}"
+
+
+def _tidied(cell: str, dialect: Dialect) -> str:
+    """A cell as a cast wants it: no padding, NULL for any spelling of it, a plain minus and decimal point."""
+    bare = f"trim({cell}, ' \u00a0')"
+    number = f"replace({bare}, '−', '-')"
+    if dialect.decimal_comma:
+        number = f"replace({number}, ',', '.')"
+    return f"CASE WHEN lower({bare}) NOT IN ({', '.join(map(literal, NULLS))}) THEN {number} END"

@@ -1,0 +1,149 @@
+"""Arrow tables brought down to what astronomy's formats hold: numbers, booleans, text and lists of numbers."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from photozdb.formats import metadata
+
+_WIDENED = {
+    pa.int8(): pa.int16(),
+    pa.uint8(): pa.int16(),
+    pa.uint16(): pa.int32(),
+    pa.uint32(): pa.int64(),
+    pa.float16(): pa.float32(),
+}
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
+
+
+def _plain_type(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
+        return _WIDENED.get(kind, kind)
+    if pa.types.is_decimal(kind):
+        return pa.float64() if kind.scale else pa.int64()
+    if is_list(kind):
+        item = _plain_type(kind.value_type)
+        if pa.types.is_signed_integer(item) or pa.types.is_floating(item):
+            return pa.list_(item)
+    return pa.string()
+
+
+def _cast(column: pa.Array, kind: pa.DataType) -> pa.Array:
+    if kind == pa.string() and (pa.types.is_nested(column.type) or pa.types.is_binary(column.type)):
+        items = column.to_pylist()
+        return pa.array([None if item is None else json.dumps(item, default=str) for item in items], kind)
+    return column.cast(kind)
+
+
+def _unnested(table: pa.Table) -> pa.Table:
+    while any(pa.types.is_struct(field.type) for field in table.schema):
+        table = table.flatten()
+    return table
+
+
+def plain(reader: pa.RecordBatchReader) -> pa.RecordBatchReader:
+    """A struct becomes a column for each field, `name.field`, and anything else that does not fit becomes text."""
+    fields, taken = [], set()
+    for field in _unnested(pa.Table.from_batches([], reader.schema)).schema:
+        name = metadata.free_name(field.name, {*map(str.lower, taken)}) if field.name in taken else field.name
+        taken.add(name)
+        fields.append(field.with_name(name).with_type(_plain_type(field.type)).with_nullable(True))
+    schema = pa.schema(fields, reader.schema.metadata)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for batch in filter(len, reader):
+            columns = _unnested(pa.Table.from_batches([batch])).columns
+            cast = [_cast(column.chunk(0), kind) for column, kind in zip(columns, schema.types, strict=True)]
+            yield pa.RecordBatch.from_arrays(cast, schema=schema)
+
+    return pa.RecordBatchReader.from_batches(schema, batches())
+
+
+def joined(lists: pa.Array, separator: str, null: str) -> pa.Array:
+    """Each list of numbers as text. NaN is written as `null` is."""
+    items = lists.values
+    text = pc.if_else(items.is_null(nan_is_null=True), null, items.cast(pa.string()))
+    return pc.if_else(lists.is_valid(), pc.binary_join(pa.ListArray.from_arrays(lists.offsets, text), separator), None)
+
+
+@dataclass
+class Shape:
+    """How a column is kept in records of fixed width. `length` is 0 unless it holds lists."""
+
+    name: str
+    dtype: np.dtype[Any]
+    length: int = 0
+    nullable: bool = False
+    has_lowest: bool = False
+
+    @classmethod
+    def of(cls, field: pa.Field) -> "Shape":
+        item = field.type.value_type if is_list(field.type) else field.type
+        return cls(
+            field.name,
+            np.dtype("S1" if item == pa.string() else item.to_pandas_dtype()),
+            int(is_list(field.type)),
+        )
+
+    def widen(self, column: pa.Array) -> None:
+        self.nullable |= column.null_count > 0
+        if self.length:
+            shortest, longest = pc.min_max(pc.list_value_length(column).fill_null(0)).as_py().values()
+            self.nullable |= shortest != longest or self.length not in (1, longest)
+            self.length, column = max(self.length, longest), column.flatten()
+            self.nullable |= column.null_count > 0
+        if self.dtype.kind == "S":
+            self.dtype = np.dtype(f"S{max(self.dtype.itemsize, pc.max(pc.binary_length(column)).as_py() or 0)}")
+        elif self.dtype.kind == "i":
+            self.has_lowest |= pc.min(column).as_py() == np.iinfo(self.dtype).min
+
+    @property
+    def filler(self) -> Any:
+        """What stands for NULL."""
+        if self.dtype.kind in "iu":
+            limits = np.iinfo(self.dtype)
+            return limits.max if self.has_lowest or self.dtype.kind == "u" else limits.min
+        return {"f": np.nan, "b": False, "S": ""}[self.dtype.kind]
+
+    def values(self, column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+        """The column with its NULLs filled, and where they were."""
+        if self.length:
+            filled = np.arange(self.length) < pc.list_value_length(column).fill_null(0).to_numpy()[:, None]
+            table, absent = np.full(filled.shape, self.filler, self.dtype), ~filled
+            table[filled], absent[filled] = Shape(self.name, self.dtype, 0, True, self.has_lowest).values(
+                column.flatten()
+            )
+            return table, absent
+        absent = column.is_null().to_numpy(zero_copy_only=False)
+        column = column.fill_null(pa.scalar(self.filler, column.type))
+        if self.dtype.kind == "S":
+            column = column.cast(pa.binary())
+        return column.to_numpy(zero_copy_only=False).astype(self.dtype, copy=False), absent
+
+
+@contextmanager
+def spooled(
+    reader: pa.RecordBatchReader,
+) -> Iterator[tuple[pa.Schema, list[Shape], int, pa.RecordBatchReader]]:
+    """For formats that state their widths and row count first: measure the rows on their way to a temporary file."""
+    reader = plain(reader)
+    shapes, n_rows = [Shape.of(field) for field in reader.schema], 0
+    with tempfile.TemporaryFile() as spool:
+        with pa.ipc.new_stream(spool, reader.schema) as writer:
+            for batch in reader:
+                n_rows += len(batch)
+                for shape, column in zip(shapes, batch.columns, strict=True):
+                    shape.widen(column)
+                writer.write_batch(batch)
+        spool.seek(0)
+        yield reader.schema, shapes, n_rows, pa.ipc.open_stream(spool)

@@ -1,0 +1,124 @@
+"""Tables in memory (astropy, pandas, Arrow) as Arrow, and the formats that astropy and h5py read whole."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from photozdb.errors import PhotozError
+from photozdb.formats import metadata
+
+
+def array(values: np.ndarray, mask: np.ndarray | None = None) -> pa.Array:
+    """A NumPy column of any byte order and shape. NaN and what is masked become NULL."""
+    if values.ndim > 1:
+        width = int(np.prod(values.shape[1:]))
+        flat = array(values.reshape(-1), None if mask is None else mask.reshape(-1))
+        return pa.FixedSizeListArray.from_arrays(flat, width) if width else pa.nulls(len(values), pa.string())
+    if values.dtype.kind == "O":
+        items = [item.tolist() if isinstance(item, np.ndarray) else item for item in values]
+        found = pa.array(items, mask=mask, from_pandas=True)
+        return found.cast(pa.string()) if found.type in (pa.null(), pa.binary()) else found
+    native = np.float32 if values.dtype.name == "float16" else values.dtype.newbyteorder("=")
+    found = pa.array(np.ascontiguousarray(values, native), mask=mask)
+    if values.dtype.kind == "f":
+        absent = np.isnan(values) if mask is None else np.isnan(values) | mask
+        if absent.any():
+            return pa.array(np.ascontiguousarray(values, native), mask=absent)
+    return found.cast(pa.string()) if values.dtype.kind == "S" else found
+
+
+def from_astropy(table: Any) -> pa.Table:
+    from astropy.table import Table, represent_mixins_as_columns
+
+    plain = represent_mixins_as_columns(Table(table, copy=False))
+    fields, arrays = [], []
+    for name, column in plain.columns.items():
+        mask = np.ma.getmaskarray(column) if np.ma.is_masked(column) else None
+        arrays.append(array(np.asarray(np.ma.getdata(column)), mask))
+        notes = {
+            "unit": column.unit,
+            "description": column.description,
+            "ucd": (column.meta or {}).get("ucd"),
+        }
+        fields.append(metadata.noted(pa.field(name, arrays[-1].type), **notes))
+    entry = table.meta.get(metadata.KEY) or table.meta.get(metadata.KEY.upper())
+    return pa.Table.from_arrays(arrays, schema=metadata.stamped(pa.schema(fields), entry))
+
+
+def is_instance(table: Any, module: str, name: str) -> bool:
+    """Without importing a library that the caller has not."""
+    return module in sys.modules and isinstance(table, getattr(sys.modules[module], name))
+
+
+def in_memory(table: Any) -> pa.Table:
+    if is_instance(table, "astropy.table", "Table"):
+        return from_astropy(table)
+    if is_instance(table, "pandas", "DataFrame"):
+        frame = table.reset_index() if table.index.name not in (None, *table.columns) else table
+        return pa.Table.from_arrays(
+            [pa.array(frame.iloc[:, place], from_pandas=True) for place in range(frame.shape[1])],
+            names=[str(name) for name in frame.columns],
+        )
+    if hasattr(table, "__arrow_c_stream__"):
+        return pa.table(table)
+    raise PhotozError(f"cannot read a {type(table).__name__}. Pass a path, or a pandas, Arrow or astropy table.")
+
+
+def read_votable(path: Path) -> pa.Table:
+    from astropy.io import votable
+
+    document = votable.parse(path, verify="ignore")
+    found = list(document.iter_tables())
+    if len(found) != 1:
+        raise ValueError(f"it holds {len(found)} tables, and a catalog is one. Save the one you want by itself")
+    table = found[0].to_table(use_names_over_ids=True)
+    table.meta |= {item.name: item.value for item in found[0].params if item.name == metadata.KEY}
+    return from_astropy(table)
+
+
+def read_hdf5(path: Path) -> pa.Table:
+    """One table of records, as astropy writes, or one group of equally long columns, as RAIL does."""
+    import h5py
+    from astropy.table import Table
+
+    with h5py.File(path) as file:
+        paths: list[str] = []
+        file.visit(paths.append)
+        datasets = [
+            file[name]
+            for name in paths
+            if isinstance(file[name], h5py.Dataset) and file[name].shape and "__table_column_meta__" not in name
+        ]
+        places = {dataset.name if dataset.dtype.names else dataset.parent.name for dataset in datasets}
+        if len(places) != 1:
+            raise ValueError(
+                f"it holds {len(places)} tables ({', '.join(sorted(places))}), and a catalog is one. "
+                "Save the one you want by itself"
+            )
+        if datasets[0].dtype.names:
+            return from_astropy(Table.read(file, path=datasets[0].name, format="hdf5"))
+        return pa.table({dataset.name.rpartition("/")[2]: array(dataset[:]) for dataset in datasets})
+
+
+def read_text(path: Path, kind: str, encoding: str) -> pa.Table:
+    """ECSV, IPAC or CDS. A CDS table's description is at its top, or in a ReadMe beside it."""
+    from astropy.io import ascii
+
+    options = {"readme": str(path.with_name("ReadMe"))} if kind == "cds with readme" else {}
+    table = ascii.read(str(path), format=kind.split()[0], guess=False, encoding=encoding, **options)
+    return from_astropy(table)
+
+
+def extended(table: Any, fields: list[pa.Field], values: list[pa.Array]) -> Any:
+    """An astropy table with more columns, masked where they are NULL."""
+    from astropy.table import MaskedColumn
+
+    result = table.copy(copy_data=False)
+    for field, column in zip(fields, values, strict=True):
+        mask = column.is_null().to_numpy(zero_copy_only=False)
+        description = metadata.notes(field).get("description")
+        result[field.name] = MaskedColumn(column.to_numpy(zero_copy_only=False), mask=mask, description=description)
+    return result

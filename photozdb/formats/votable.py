@@ -1,0 +1,103 @@
+"""VOTable output, streamed. astropy's writer needs the whole table, and takes many times as long."""
+
+import re
+from collections.abc import Callable
+from typing import IO
+from xml.sax.saxutils import escape, quoteattr
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from photozdb.formats import flat, metadata
+
+_DATATYPES = {
+    pa.bool_(): "boolean",
+    pa.int16(): "short",
+    pa.int32(): "int",
+    pa.int64(): "long",
+    pa.float32(): "float",
+    pa.float64(): "double",
+}
+# XML 1.0 has no way at all to write these.
+_FORBIDDEN = "[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
+_ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}
+_NULL_IN_LIST = -32768
+
+
+def text(value: str) -> str:
+    return escape(re.sub(_FORBIDDEN, "\ufffd", value))
+
+
+def attribute(value: str) -> str:
+    """With its quotes."""
+    return quoteattr(re.sub(_FORBIDDEN, "\ufffd", value))
+
+
+def datatype(kind: pa.DataType) -> tuple[str, str | None]:
+    """VOTable's datatype and arraysize for one of `flat.plain`'s types. It has no uint64, which becomes text."""
+    if flat.is_list(kind):
+        return _DATATYPES[kind.value_type], "*"
+    return (_DATATYPES[kind], None) if kind in _DATATYPES else ("unicodeChar", "*")
+
+
+def _holds_integer_lists(kind: pa.DataType) -> bool:
+    return flat.is_list(kind) and pa.types.is_integer(kind.value_type)
+
+
+def _field(field: pa.Field) -> str:
+    notes = metadata.notes(field)
+    description = notes.pop("description", None)
+    kind, size = datatype(field.type)
+    # A field may ask for `char`, which the standard limits to ASCII.
+    kind = (field.metadata or {}).get(b"datatype", kind.encode()).decode()
+    attributes = {"name": field.name, "datatype": kind, "arraysize": size, **notes}
+    inner = f"<DESCRIPTION>{text(description)}</DESCRIPTION>" if description else ""
+    if _holds_integer_lists(field.type):
+        inner += f'<VALUES null="{_NULL_IN_LIST}"/>'
+    written = " ".join(f"{key}={attribute(value)}" for key, value in attributes.items() if value)
+    return f"<FIELD {written}>{inner}</FIELD>\n"
+
+
+def _cells(column: pa.Array) -> pa.Array:
+    if column.type == pa.string():
+        if pc.any(pc.match_substring_regex(column, f"[&<>\r]|{_FORBIDDEN}")).as_py():
+            for character, escaped in _ESCAPES.items():
+                column = pc.replace_substring(column, character, escaped)
+            column = pc.replace_substring_regex(column, _FORBIDDEN, "\ufffd")
+        return column
+    if flat.is_list(column.type):
+        cells = flat.joined(column, " ", str(_NULL_IN_LIST) if _holds_integer_lists(column.type) else "NaN")
+        return pc.replace_substring(cells, "inf", "Inf")
+    cells = column.cast(pa.string())
+    if pa.types.is_floating(column.type) and pc.all(pc.is_finite(column)).as_py() is False:
+        return pc.replace_substring_regex(
+            pc.replace_substring(pc.replace_substring(cells, "nan", "NaN"), "inf", "Inf"), "^Inf", "+Inf"
+        )
+    return cells
+
+
+def write(reader: pa.RecordBatchReader, sink: IO[bytes], status: Callable[[], str] = lambda: "") -> None:
+    """`status` gives any XML to follow the table, once its rows are written: TAP's overflow mark."""
+    reader = flat.plain(reader)
+    entry = (reader.schema.metadata or {}).get(metadata.KEY.encode(), b"").decode()
+    sink.write(
+        (
+            '<?xml version="1.0" encoding="UTF-8"?>\n'
+            '<VOTABLE version="1.4" xmlns="http://www.ivoa.net/xml/VOTable/v1.3">\n'
+            '<RESOURCE type="results">\n<INFO name="QUERY_STATUS" value="OK"/>\n<TABLE>\n'
+            + (
+                f'<PARAM name="{metadata.KEY}" datatype="char" arraysize="*" value={attribute(entry)}/>\n'
+                if entry
+                else ""
+            )
+            + "".join(map(_field, reader.schema))
+            + "<DATA><TABLEDATA>\n"
+        ).encode()
+    )
+    for batch in reader:
+        cells = pc.binary_join_element_wise(*map(_cells, batch.columns), "</TD><TD>", null_handling="replace")
+        lines = pc.binary_join_element_wise("<TR><TD>", cells, "</TD></TR>\n", "")
+        _, offsets, content = lines.buffers()
+        sink.write(content[: int(np.frombuffer(offsets, np.int32)[len(lines)])])
+    sink.write(f"</TABLEDATA></DATA>\n</TABLE>\n{status()}</RESOURCE>\n</VOTABLE>\n".encode())
