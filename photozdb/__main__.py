@@ -1,0 +1,3 @@
+from photozdb.commands import main
+
+main()

@@ -1,0 +1,53 @@
+"""The command line. Each command is a thin wrapper on the Python function of its name, imported on use."""
+
+import os
+import sys
+import warnings
+from typing import Any
+
+import click
+
+import photozdb
+from photozdb.commands import catalogs, estimates, models
+from photozdb.errors import PhotozError, one_line
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """Whatever the user can mend is one line on stderr, with no traceback."""
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+                return super().invoke(ctx)
+        except click.UsageError as error:
+            if isinstance(error, click.exceptions.NoArgsIsHelpError):
+                raise
+            command = (error.ctx or ctx).command_path
+            raise _Misuse(f"{one_line(Exception(error.format_message()))} See: {command} --help") from error
+        except BrokenPipeError:
+            # Whatever read our output, such as `head`, has all that it wants.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return None
+        except Exception as error:
+            duckdb = sys.modules.get("duckdb")
+            if isinstance(error.__cause__, KeyboardInterrupt) or (
+                duckdb and isinstance(error, duckdb.InterruptException)
+            ):
+                raise click.Abort from error
+            if isinstance(error, PhotozError | OSError | MemoryError) or (duckdb and isinstance(error, duckdb.Error)):
+                raise click.ClickException(one_line(error)) from error
+            raise
+
+
+class _Misuse(click.ClickException):
+    exit_code = 2
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(photozdb.__version__, prog_name="photozdb")
+def main() -> None:
+    """Photometric redshifts inside DuckDB. Try: photozdb demo"""
+
+
+for command in (*catalogs.COMMANDS, *models.COMMANDS, *estimates.COMMANDS):
+    main.add_command(command)

@@ -1,0 +1,86 @@
+"""Commands that make, list and query catalogs."""
+
+import sys
+from typing import Any
+
+import click
+
+import photozdb
+from photozdb.commands import common, printing
+
+
+@click.command()
+@click.argument("sources", metavar="[SOURCE]...", nargs=-1)
+@click.option("--query", metavar="SQL", help="Make the catalog from a query's rows.")
+@click.option("--name", help="The catalog's name. Default: the file's.")
+@click.option("--link", is_flag=True, help="Make a view of Parquet files or a table, with no copy.")
+@click.option("--replace", is_flag=True, help="Replace a catalog of this name.")
+@click.option("--append", is_flag=True, help="Add the rows to a catalog of this name.")
+@common.layout
+@common.db
+def load(sources: tuple[str, ...], db: str | None, **options: Any) -> None:
+    """Make a catalog from files, a URL, a lake or a query."""
+    with common.database(db, create=True, bulk=options["query"] is None) as con:
+        photozdb.load(con, list(sources), **options)
+
+
+@click.group(invoke_without_command=True)
+@common.table_format
+@common.db
+@click.pass_context
+def catalogs(ctx: click.Context, db: str | None, style: str) -> None:
+    """List the catalogs, or drop one."""
+    if ctx.invoked_subcommand is None:
+        ctx.invoke(list_catalogs, db=db, style=style)
+
+
+@catalogs.command("list")
+@common.table_format
+@common.db
+def list_catalogs(db: str | None, style: str) -> None:
+    """List the catalogs."""
+    with common.database(db) as con:
+        printing.frame(photozdb.catalogs(con), style)
+
+
+@catalogs.command()
+@click.argument("name")
+@common.db
+def drop(name: str, db: str | None) -> None:
+    """Drop a catalog's view and table. What a link points to is kept."""
+    with common.database(db, write=True) as con:
+        photozdb.catalogs(con, "drop", name)
+
+
+@click.command()
+@click.argument("query")
+@click.option("-o", "--output", metavar="FILE", help="Write .parquet, .fits, .csv, .ecsv, .vot or .hdf5.")
+@click.option("--adql", is_flag=True, help="The query is ADQL.")
+@common.overwrite
+@common.table_format
+@common.db
+def sql(query: str, output: str | None, adql: bool, overwrite: bool, style: str, db: str | None) -> None:
+    """Run SQL with the photo-z functions. A QUERY of - is read from stdin."""
+    from photozdb.operations.sql import only_reads, result
+
+    query = sys.stdin.read() if query == "-" else query
+    with common.database(db, create=not (adql or only_reads(query))) as con:
+        if output is not None:
+            photozdb.sql(con, query, output=output, overwrite=overwrite, adql=adql)
+            return
+        with result(con, query, adql=adql) as relation:
+            if relation is not None:
+                printing.stream(relation.to_arrow_reader(2_048 if style == "table" else 65_536), style)
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--port", default=8000, show_default=True)
+@common.db
+def serve(db: str | None, **options: Any) -> None:
+    """Serve the catalogs over TAP and ADQL, with a query page."""
+    with common.database(db) as con:
+        photozdb.serve(con, **options)
+
+
+COMMANDS = (load, catalogs, sql, serve)

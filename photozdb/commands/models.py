@@ -1,0 +1,103 @@
+"""Commands that make and manage models."""
+
+from typing import Any
+
+import click
+
+import photozdb
+from photozdb import methods
+from photozdb.commands import common, printing
+
+
+@click.command()
+@click.argument("catalog")
+@click.option("--name", required=True, help="The model's name. A name in use gets a new version.")
+@click.option("--method", default=methods.DEFAULT, show_default=True, help=f"One of: {', '.join(methods.NAMES)}.")
+@click.option("--bands", metavar="A,B,C", help="The bands to use. Default: all the catalog's.")
+@click.option("--optional", metavar="A,B|none", help="Bands that a row may lack. Default: w1,w2.")
+@click.option("--where", metavar="SQL", help="Use only the rows that meet this condition.")
+@click.option("--param", "params", multiple=True, metavar="K=V", help="A setting of the method.")
+@click.option("--contaminants", metavar="CATALOG", help="Other objects, such as stars, to learn p_target from.")
+@click.option("--holdout", default=0.2, show_default=True, help="The share of objects kept for scoring.")
+@click.option("--tune", is_flag=True, help="Choose a paper method's settings by cross-validation.")
+@click.option("--use", is_flag=True, help="Make the model the database's default.")
+@common.seed
+@common.table_format
+@common.db
+def train(catalog: str, db: str | None, style: str, **options: Any) -> None:
+    """Fit a model, store it, and print its scores on held-out rows."""
+    with common.database(db, write=True) as con:
+        printing.frame(photozdb.train(con, catalog, **options), style)
+
+
+@click.group(invoke_without_command=True)
+@common.table_format
+@common.db
+@click.pass_context
+def models(ctx: click.Context, db: str | None, style: str) -> None:
+    """List, show, use, export, import and drop models."""
+    if ctx.invoked_subcommand is None:
+        ctx.invoke(list_models, db=db, style=style)
+
+
+@models.command("list")
+@common.table_format
+@common.db
+def list_models(db: str | None, style: str) -> None:
+    """List every version of every model."""
+    with common.database(db) as con:
+        printing.frame(photozdb.models(con), style)
+
+
+@models.command()
+@click.argument("name", required=False)
+@common.table_format
+@common.db
+def show(name: str | None, db: str | None, style: str) -> None:
+    """Show a model's bands, settings, training rows and scores."""
+    with common.database(db) as con:
+        printing.frame(photozdb.models(con, "show", name), style)
+
+
+@models.command()
+@click.argument("name")
+@common.db
+def use(name: str, db: str | None) -> None:
+    """Make NAME, or NAME@VERSION, the default."""
+    with common.database(db, write=True) as con:
+        photozdb.models(con, "use", name)
+
+
+@models.command()
+@click.argument("name")
+@click.argument("file", required=False)
+@click.option("-o", "--output", metavar="FILE", help="The same as FILE. Default: NAME.safetensors.")
+@common.overwrite
+@common.db
+def export(name: str, file: str | None, output: str | None, overwrite: bool, db: str | None) -> None:
+    """Write a model as one file."""
+    with common.database(db) as con:
+        photozdb.models(con, "export", name, file or output or f"{name}.safetensors", overwrite=overwrite)
+
+
+@models.command("import")
+@click.argument("file")
+@click.option("--name", help="Default: the name that it was trained under.")
+@click.option("--use", is_flag=True, help="Make the model the database's default.")
+@common.db
+def import_model(file: str, db: str | None, **options: Any) -> None:
+    """Check a model file and store it."""
+    with common.database(db, create=True) as con:
+        photozdb.models(con, "import", file, **options)
+
+
+@models.command()
+@click.argument("name")
+@common.db
+def drop(name: str, db: str | None) -> None:
+    """Drop every version of NAME, or just NAME@VERSION."""
+    with common.database(db, write=True) as con:
+        photozdb.models(con, "drop", name)
+
+
+COMMANDS = (train, models)

@@ -1,0 +1,42 @@
+"""`catalogs`: what a database holds."""
+
+from typing import TYPE_CHECKING
+
+from photozdb.catalog import record
+from photozdb.console import notice
+from photozdb.database import schema
+from photozdb.database.schema import Connection, value
+from photozdb.errors import PhotozError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def catalogs(con: Connection, action: str = "list", name: str | None = None) -> "pd.DataFrame | None":
+    """List the catalogs, or `catalogs(con, "drop", name)`. A linked catalog's rows are not counted."""
+    if action == "drop" and name:
+        with schema.writing(con):
+            record.drop(con, record.get(con, name))
+        notice(f"Dropped catalog {name!r}.")
+        return None
+    if action != "list":
+        raise PhotozError("catalogs takes the action list, or drop and a name.")
+    import pandas as pd
+
+    listed = [
+        (
+            catalog.name,
+            value(con, f"SELECT count(*) FROM {catalog.table}")
+            if record.kind_of_relation(con, f"{catalog.name}_raw") == "TABLE"
+            else None,
+            catalog.filters,
+            ",".join(catalog.bands),
+            "z_spec" in catalog.reading.roles,
+            bool(catalog.link),
+            ", ".join(f"{prefix}: {by['model']}@{by['version']}" for prefix, by in catalog.annotations.items()),
+            catalog.sources[0] + (f" and {len(catalog.sources) - 1} more" if catalog.sources[1:] else ""),
+        )
+        for catalog in record.every(con)
+    ]
+    columns = ["name", "rows", "filters", "bands", "labelled", "linked", "estimates", "source"]
+    return pd.DataFrame(listed, columns=columns).astype({"rows": "Int64"})

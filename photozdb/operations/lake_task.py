@@ -1,0 +1,74 @@
+"""The work on one file of a lake, the same on a thread and on a Dask worker."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from photozdb.errors import PhotozError, one_line
+from photozdb.formats import lakes, metadata, writers
+from photozdb.operations.annotator import Annotator
+
+FAULTS = (PhotozError, pa.ArrowException, duckdb.Error, OSError, ValueError)
+# A file's name, its `lakes.signature`, and whether it has a result already.
+Item = tuple[str, str, bool]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    file: str
+    # None if the file was up to date, or failed.
+    rows: int | None = None
+    fault: str | None = None
+
+
+@dataclass(frozen=True)
+class Task:
+    source_fs: Any
+    source: str
+    target_fs: Any
+    target: str
+    annotator: Annotator
+    threads: int
+
+    def __call__(self, item: Item) -> Outcome:
+        file, signature, has_result = item
+        if has_result and self.made_from(file) == signature:
+            return Outcome(file)
+        try:
+            if has_result:
+                # So that a failure below does not leave a result that is out of date.
+                with suppress(FileNotFoundError):
+                    self.target_fs.rm_file(f"{self.target}/{file}")
+            return Outcome(file, rows=self._annotate(file, signature))
+        except FAULTS as error:
+            return Outcome(file, fault=one_line(error))
+
+    def made_from(self, file: str) -> str | None:
+        """The signature of the input that a result was made from, or None if it is no sound result."""
+        try:
+            with self.target_fs.open(f"{self.target}/{file}") as stream:
+                return metadata.stamp(pq.read_schema(stream)).get("input")
+        except FAULTS:
+            return None
+
+    def _annotate(self, file: str, signature: str) -> int:
+        with self.source_fs.open(f"{self.source}/{file}") as stream:
+            # Buffered, so that memory does not depend on the size of a row group.
+            parquet = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True)
+            schema = parquet.schema_arrow
+            self._check(schema)
+            batches: Iterator[pa.RecordBatch] = parquet.iter_batches(writers.batch_rows(len(schema)), use_threads=False)
+            reader = self.annotator.stream(schema, batches, threads=self.threads, input=signature)
+            with lakes.writing(self.target_fs, f"{self.target}/{file}") as sink:
+                writers.write_parquet(reader, sink)
+            return int(parquet.metadata.num_rows)
+
+    def _check(self, schema: pa.Schema) -> None:
+        filters, expected = metadata.stamp(schema).get("filters"), self.annotator.plan.filters
+        if filters and filters != expected:
+            raise PhotozError(f"it has {filters} filters, and the lake has {expected}")
