@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import photozdb
-from photozdb.commands import catalogs, estimates, models
+from photozdb.commands import catalogs, estimates, models, reproduce, serve
 from photozdb.errors import PhotozError, one_line
 
 
@@ -49,5 +49,5 @@ def main() -> None:
     """Photometric redshifts inside DuckDB. Try: photozdb demo"""
 
 
-for command in (*catalogs.COMMANDS, *models.COMMANDS, *estimates.COMMANDS):
+for command in (*catalogs.COMMANDS, *models.COMMANDS, *estimates.COMMANDS, *reproduce.COMMANDS, *serve.COMMANDS):
     main.add_command(command)

@@ -73,14 +73,4 @@ def sql(query: str, output: str | None, adql: bool, overwrite: bool, style: str,
                 printing.stream(relation.to_arrow_reader(2_048 if style == "table" else 65_536), style)
 
 
-@click.command()
-@click.option("--host", default="127.0.0.1", show_default=True)
-@click.option("--port", default=8000, show_default=True)
-@common.db
-def serve(db: str | None, **options: Any) -> None:
-    """Serve the catalogs over TAP and ADQL, with a query page."""
-    with common.database(db) as con:
-        photozdb.serve(con, **options)
-
-
-COMMANDS = (load, catalogs, sql, serve)
+COMMANDS = (load, catalogs, sql)

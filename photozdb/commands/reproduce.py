@@ -1,0 +1,3 @@
+"""The command that runs a paper's experiment."""
+
+COMMANDS = ()
