@@ -48,15 +48,24 @@ def bins_of(z_spec: np.ndarray, cuts: Sequence[float]) -> np.ndarray:
     return np.digitize(z_spec.astype(np.float32), np.array(cuts, np.float32), right=True)
 
 
-def fit(regressor: Any, features: np.ndarray, z_spec: np.ndarray, settings: Settings, seed: int) -> Arrays:
+def is_near_cut(z_phot: np.ndarray, cuts: Sequence[float] | np.ndarray, cutoff: float) -> np.ndarray:
+    return np.asarray((np.abs(z_phot[:, None] - np.asarray(cuts)) <= cutoff).any(axis=1))
+
+
+def fit_bins(regressor: Any, features: np.ndarray, z_spec: np.ndarray, settings: Settings, seed: int) -> Arrays:
     bins, by_bin = bins_of(z_spec, settings.cuts), settings.by_bin(regressor)
+    # An empty bin is no class of the router, so no row is sent there.
+    return {
+        str(route): regressor.fit(features[bins == which], z_spec[bins == which], by_bin[which], seed)
+        for route, which in enumerate(np.unique(bins))
+    }
+
+
+def fit(regressor: Any, features: np.ndarray, z_spec: np.ndarray, settings: Settings, seed: int) -> Arrays:
+    bins = bins_of(z_spec, settings.cuts)
     arrays = {
         "router": trees.fit(features, bins, settings.router_trees, settings.router_depth, seed),
-        # An empty bin is no class of the router, so no row is sent there.
-        "bins": {
-            str(route): regressor.fit(features[bins == which], z_spec[bins == which], by_bin[which], seed)
-            for route, which in enumerate(np.unique(bins))
-        },
+        "bins": fit_bins(regressor, features, z_spec, settings, seed),
     }
     if settings.cutoff:
         whole = rf.Settings(settings.router_trees, settings.router_depth)
@@ -90,7 +99,7 @@ def _with_cutoff(
 
     def corrected(features: np.ndarray) -> np.ndarray:
         z_phot = routed(features)
-        near = (np.abs(z_phot[:, None] - cuts) <= cutoff).any(axis=1)
+        near = is_near_cut(z_phot, cuts, cutoff[0])
         z_phot[near] = whole(features[near])
         return z_phot
 
@@ -98,8 +107,13 @@ def _with_cutoff(
 
 
 def tune(regressor: Any, features: np.ndarray, z_spec: np.ndarray, settings: S, seed: int) -> S:
+    default = (settings.router_trees, settings.router_depth)
+    count, depth = trees.tune(features, bins_of(z_spec, settings.cuts), seed, default)
+    return replace(tune_bins(regressor, features, z_spec, settings, seed), router_trees=count, router_depth=depth)
+
+
+def tune_bins(regressor: Any, features: np.ndarray, z_spec: np.ndarray, settings: S, seed: int) -> S:
     bins = bins_of(z_spec, settings.cuts)
-    count, depth = trees.tune(features, bins, seed, (settings.router_trees, settings.router_depth))
     tuned = [
         regressor.tune(features[bins == which], z_spec[bins == which], own, seed)
         for which, own in enumerate(settings.by_bin(regressor))
@@ -107,4 +121,4 @@ def tune(regressor: Any, features: np.ndarray, z_spec: np.ndarray, settings: S, 
     columns: dict[str, Any] = {
         field.name: tuple(getattr(own, field.name) for own in tuned) for field in fields(regressor.Settings)
     }
-    return replace(settings, router_trees=count, router_depth=depth, **columns)
+    return replace(settings, **columns)

@@ -1,6 +1,7 @@
 """Growing and tuning random forests with scikit-learn, as regressors or as classifiers."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from itertools import islice, product
 from typing import Any
 
@@ -14,7 +15,9 @@ from photozdb.threads import cores
 
 TREES_RANGE, DEPTH_RANGE = (1, 5000), (1, 64)
 GRID_TREES, GRID_DEPTHS = (50, 100, 200, 300), (15, 20, 25)
-_TREES_PER_CORE = 15
+_TREES_PER_CORE, _TREES_AT_ONCE = 15, 10
+# A forest's number of trees, and their depth.
+Size = tuple[int, int]
 
 
 def _grow(features: np.ndarray, targets: np.ndarray, count: int, depth: int, seed: int, jobs: int) -> Iterator[Any]:
@@ -32,20 +35,28 @@ def _grow(features: np.ndarray, targets: np.ndarray, count: int, depth: int, see
 
 
 def fit(features: np.ndarray, targets: np.ndarray, count: int, depth: int, seed: int) -> Arrays:
-    with progress(f"Growing a forest on {len(targets):,} rows", count) as advance:
-
-        def counted() -> Iterator[Any]:
-            for tree in _grow(features, targets, count, depth, seed, cores()):
-                advance(1)
-                yield tree
-
-        return forest.pack(counted(), depth)
+    return fit_nested(features, targets, [(count, depth)], seed)[count, depth]
 
 
-def tune(features: np.ndarray, targets: np.ndarray, seed: int, default: tuple[int, int]) -> tuple[int, int]:
-    """(trees, depth) with the lowest mean absolute error, or for a classifier the highest accuracy.
+def fit_nested(features: np.ndarray, targets: np.ndarray, sizes: Sequence[Size], seed: int) -> dict[Size, Arrays]:
+    """A forest of each size, for the cost of one: the largest holds the others, as its first trees cut at a depth."""
+    most, deepest = map(max, zip(*sizes, strict=True))
+    packed: dict[Size, list[Arrays]] = {size: [] for size in sizes}
+    with progress(f"Growing a forest on {len(targets):,} rows", most) as advance:
+        for tree in _grow(features, targets, most, deepest, seed, cores()):
+            for (count, depth), own in packed.items():
+                if len(own) < count:
+                    own.append(forest.pack([tree], depth))
+            advance(1)
+    return {
+        size: {name: np.concatenate([tree[name] for tree in own]) for name in own[0]} for size, own in packed.items()
+    }
 
-    The largest forest holds every smaller one: its first trees, cut at a depth.
+
+def tune(features: np.ndarray, targets: np.ndarray, seed: int, default: Size) -> Size:
+    """The size with the lowest mean absolute error, or for a classifier the highest accuracy.
+
+    As in `fit_nested`, each fold grows only the largest forest. Its trees are scored as they come, and not kept.
     """
     is_classifier = targets.dtype.kind == "i"
     grid = list(product(GRID_TREES, GRID_DEPTHS))
@@ -56,10 +67,11 @@ def tune(features: np.ndarray, targets: np.ndarray, seed: int, default: tuple[in
         rows, truth = features[score], targets[score]
         sums = np.zeros((len(GRID_DEPTHS), len(score), len(classes)))
         found: list[float] = []
-        for count in range(10, max(GRID_TREES) + 1, 10):
-            batch = list(islice(grown, 10))
+        step = math.gcd(_TREES_AT_ONCE, *GRID_TREES)
+        for count in range(step, max(GRID_TREES) + 1, step):
+            batch = list(islice(grown, step))
             for total, depth in zip(sums, GRID_DEPTHS, strict=True):
-                total += 10 * forest.Forest(forest.pack(batch, depth), rows.shape[1], len(classes)).mean(rows)
+                total += step * forest.Forest(forest.pack(batch, depth), rows.shape[1], len(classes)).mean(rows)
             if count in GRID_TREES:
                 wrong = classes[sums.argmax(axis=2)] != truth if is_classifier else abs(sums[..., 0] / count - truth)
                 found.extend(wrong.mean(axis=1))
