@@ -53,4 +53,4 @@ def run(words):
 def report(what, measured, *, at_least=None, at_most=None, unit="×", detail=""):
     target = f"≥ {at_least:g}" if at_least is not None else f"≤ {at_most:g}" if at_most is not None else ""
     is_missed = (at_least is not None and measured < at_least) or (at_most is not None and measured > at_most)
-    print(f"{what:<62} {measured:8.2f}{unit:<4} {target:<7} {'MISSED' * is_missed:<6} {detail}", flush=True)
+    print(f"{what:<62} {measured:8.2f}{unit:<4} {target:<7} {'MISSED' if is_missed else '':<6} {detail}", flush=True)

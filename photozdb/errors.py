@@ -27,6 +27,9 @@ def explained(what: str) -> Iterator[None]:
 
     try:
         yield
-    except (duckdb.ProgrammingError, duckdb.DataError) as error:
+    except (duckdb.ProgrammingError, duckdb.DataError, OSError) as error:
+        # Through an Arrow stream, DuckDB's errors arrive as an OSError with no number.
+        if isinstance(error, OSError) and error.errno is not None:
+            raise
         is_ours = PhotozError.__name__ in str(error)
         raise PhotozError(one_line(error) if is_ours else f"{what}: {one_line(error)}") from error

@@ -10,7 +10,7 @@ from photozdb.estimates import Estimates
 from photozdb.photometry import NOT_DETECTED, Flag, is_detected
 
 # Older rows fade from the count, so that a long run of good ones does not hide a new mistake.
-_MEMORY = 2_048
+_MEMORY = 256
 
 
 class Watch:

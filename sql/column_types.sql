@@ -4,7 +4,11 @@ WITH cells AS (
     SELECT unnest([{columns}]) AS cell, unnest(range({count})) AS place FROM ({rows})
 ),
 tidied AS (
-    SELECT place, cell, {tidied} AS text, regexp_full_match(text, '[-+]?\d+') AS is_whole FROM cells
+    SELECT
+        place, cell, {tidied} AS text,
+        regexp_full_match(text, '[-+]?\d+') AS is_whole,
+        regexp_full_match(text, '[-+]?\d{{17,}}(\.0*)?') AS is_long
+    FROM cells
 )
 SELECT
     CASE
@@ -12,7 +16,9 @@ SELECT
         WHEN bool_or(is_whole AND regexp_matches(text, '^0\d')) THEN 'VARCHAR'
         WHEN bool_and(is_whole) AND count(try_cast(text AS BIGINT)) = count(text) THEN 'BIGINT'
         WHEN bool_and(is_whole) AND count(try_cast(text AS UBIGINT)) = count(text) THEN 'UBIGINT'
-        WHEN bool_or(is_whole AND length(text) > 16) THEN 'VARCHAR'
+        WHEN bool_or(is_long) THEN
+            CASE WHEN bool_and(regexp_full_match(text, '-?\d+(\.0*)?') AND try_cast(text AS BIGINT) NOTNULL OR text ISNULL)
+            THEN 'BIGINT' ELSE 'VARCHAR' END
         WHEN count(try_cast(text AS DOUBLE)) = count(text) AND NOT bool_or(contains(text, '_')) THEN 'DOUBLE'
         WHEN bool_and(lower(text) IN ('true', 'false')) THEN 'BOOLEAN'
         WHEN bool_and(regexp_full_match(text, '\[(-?\d{{1,18}}|null|, ?)*\]')) THEN 'BIGINT[]'

@@ -1,11 +1,7 @@
 -- The sky is cut into declination zones, and each zone into cells of right ascension. Cells are at least
 -- `size` degrees on a side, which is many times the radius, so the circle round a row of a touches one cell
 -- or a few. Those are joined to the cells of b by equality.
-CREATE OR REPLACE TEMP MACRO _photoz_cell_size(arcsec) AS
-CASE
-    WHEN arcsec > 0 AND arcsec <= 3600 THEN greatest(16 * arcsec, 1) / 3600
-    ELSE error('xmatch takes a radius above 0 and up to 3600 arcsec.')
-END;
+CREATE OR REPLACE TEMP MACRO _photoz_cell_size(arcsec) AS greatest(16 * arcsec, 1) / 3600;
 
 -- Counted at the zone's edge nearer the pole, so a zone that touches a pole is one cell.
 CREATE OR REPLACE TEMP MACRO _photoz_cells_in(zone, size) AS
@@ -37,6 +33,7 @@ _photoz_a_zones AS (
         )) AS _zone
     FROM _photoz_a
     WHERE abs(ra) <= 360 AND abs("dec") <= 90
+        AND CASE WHEN arcsec BETWEEN 0 AND 3600 THEN true ELSE error('xmatch takes a radius of 0 to 3600 arcsec.') END
 ),
 _photoz_a_cells AS (
     SELECT

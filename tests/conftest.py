@@ -71,3 +71,14 @@ def cli():
 
     run.fails = fails
     return run
+
+
+@pytest.fixture
+def view(con):
+    """Load a source as the catalog `t`, and give its view as pandas."""
+
+    def load(source, **options):
+        photozdb.load(con, source, name="t", replace=True, **options)
+        return con.sql("FROM t").df()
+
+    return load

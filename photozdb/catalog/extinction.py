@@ -1,7 +1,6 @@
 """E(B−V) for each row: from an option, a column, extinction in magnitudes, or the SFD map."""
 
 import functools
-from contextlib import suppress
 from itertools import combinations
 from typing import Any
 
@@ -11,6 +10,7 @@ from photozdb.catalog import surveys
 from photozdb.catalog.layouts import fits
 from photozdb.catalog.options import SFD
 from photozdb.catalog.probe import Probe, Value
+from photozdb.database import schema
 from photozdb.errors import PhotozError
 
 LOOKUP = "_photoz_sfd"
@@ -70,13 +70,13 @@ def _map() -> Any:
         ) from None
 
 
-def _look_up(ra: Any, dec: Any) -> Any:
+def _look_up(*position: Any) -> Any:
     import numpy as np
     from astropy.coordinates import SkyCoord
 
     from photozdb import columns
 
-    ra, dec = columns.stack([ra, dec])
+    ra, dec = columns.stack(position)
     known, ebv = (np.abs(ra) <= 360) & (np.abs(dec) <= 90), np.full(len(ra), np.nan)
     if known.any():
         ebv[known] = _map()(SkyCoord(ra[known], dec[known], unit="deg"))
@@ -86,7 +86,4 @@ def _look_up(ra: Any, dec: Any) -> Any:
 def enable_lookup(con: duckdb.DuckDBPyConnection) -> None:
     """Open the map, and give the connection's database the function that reads it."""
     _map()
-    options: Any = {"type": "arrow", "null_handling": "special"}
-    double = con.sqltype("DOUBLE")
-    with con.cursor() as cursor, suppress(duckdb.CatalogException):  # registered before
-        cursor.create_function(LOOKUP, _look_up, [double, double], double, **options)
+    schema.register(con, {LOOKUP: (_look_up, "DOUBLE")})

@@ -1,14 +1,13 @@
 """Which survey's layout a table has, and so which columns hold its optical bands."""
 
-import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from photozdb.catalog import surveys
 from photozdb.catalog.options import Options
 from photozdb.catalog.probe import Probe, Value, measured
 
-PLAIN = "plain"
+PLAIN, SAVED, OWN = "plain", "a photozdb view", "bands of your own"
 # No redshift that is estimated from colours is this high, and no survey's median magnitude this low.
 _BETWEEN_REDSHIFTS_AND_MAGNITUDES = 8
 # How far a band's median may lie from its neighbours'.
@@ -21,6 +20,7 @@ class Layout:
     filters: str | None
     state: str
     bands: dict[str, Value]
+    is_vetted: bool = False
 
 
 def typical(probe: Probe, column: Value) -> float | None:
@@ -61,40 +61,39 @@ def _is_band(probe: Probe, column: Value, bluer: dict[str, Value]) -> bool:
     return own is None or neighbour is None or abs(own - neighbour) < _NEAR
 
 
-def recognise(probe: Probe, options: Options) -> Layout:
+def recognise(probe: Probe, options: Options, stamp: dict[str, Any]) -> Layout:
+    if options.bands:
+        return Layout(OWN, None, "corrected", {})
     found = [(entry, _bands(probe, entry)) for entry in surveys.LAYOUTS if fits(probe, entry)]
     entry, bands = max(found, key=lambda pair: min(len(pair[1]), 3))
+    # A lone `r` or `i` is likelier a radius or an index.
     if not bands or (entry["name"] == PLAIN and len(bands) == 1 and not options.columns.keys() & surveys.OPTICAL):
-        # A lone `r` or `i` is likelier a radius or an index.
-        return Layout(PLAIN, None, "published", {})
-    return Layout(entry["name"], entry.get("filters"), entry.get("state", "published"), bands)
+        entry, bands = {"name": PLAIN}, {}
+    saved = _saved_bands(probe, stamp)
+    if saved.keys() - surveys.WISE.keys() or (saved and not bands):
+        # The survey's own columns, which a view passes on, still tell its filters.
+        return Layout(SAVED, entry.get("filters"), "corrected", saved)
+    return Layout(
+        entry["name"], entry.get("filters"), entry.get("state", "published"), bands | saved, "vetted" in entry
+    )
 
 
-def saved_bands(probe: Probe, stamp: dict[str, Any]) -> dict[str, Value]:
+def _saved_bands(probe: Probe, stamp: dict[str, Any]) -> dict[str, Value]:
     """The bands that photozdb has corrected already, in a view that was saved or is being queried."""
-    if "bands" in stamp:
-        names = stamp["bands"]
-    elif probe.find("ebv_applied"):
-        # Bands of one's own are known by their colours: `a` and `b` beside `a_b`.
-        present = set(probe.names)
-        links = [
-            (name[:cut], name[cut + 1 :])
-            for name in probe.names
-            for cut in range(len(name))
-            if name[cut] == "_" and {name[:cut], name[cut + 1 :]} <= present
-        ]
-        chain = [
-            *links[:1],
-            *(link for last, link in itertools.pairwise(links) if last[1] == link[0]),
-        ]
-        names = list(dict.fromkeys(band for link in chain for band in link))
-        if len(names) < 3 or set(names) <= set(surveys.KNOWN_BANDS):
-            names = surveys.KNOWN_BANDS
-    else:
-        names = []
-    found = {name: probe.find(name) for name in names}
-    return {name: column for name, column in found.items() if column and (name != "z" or _is_saved_z(probe, column))}
+    names = stamp.get("bands", _chained(probe.names) if probe.find("ebv_applied") else [])
+    found: dict[str, Value] = {}
+    for name in names:
+        if (column := probe.find(name)) and ("bands" in stamp or _is_band(probe, column, found)):
+            found[name] = column
+    return {name: replace(column, is_ab=True, is_dereddened=True) for name, column in found.items()}
 
 
-def _is_saved_z(probe: Probe, column: Value) -> bool:
-    return typical(probe, column) is None or not holds_redshifts(probe, column)
+def _chained(columns: list[str]) -> list[str]:
+    """Bands of one's own are known by their colours: `a` and `b` beside `a_b`. Else the bands are the usual ones."""
+    present = set(columns)
+    halves = ((name[:cut], name[cut + 1 :]) for name in columns for cut in range(len(name)) if name[cut] == "_")
+    chain: list[str] = []
+    for blue, red in halves:
+        if {blue, red} <= present and chain[-1:] in ([], [blue]):
+            chain += [red] if chain else [blue, red]
+    return chain if len(chain) >= 3 and not set(chain) <= set(surveys.KNOWN_BANDS) else list(surveys.KNOWN_BANDS)

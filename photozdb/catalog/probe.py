@@ -4,6 +4,7 @@ SQL about it is kept as *templates*, in which `{3}` is its fourth column. What t
 on where the SQL runs: `u` in a Parquet file is `raw_u` in a catalog's table.
 """
 
+import functools
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,12 @@ from photozdb.sqltext import quote
 
 _SAMPLED_ROWS = 20_000
 _NUMERIC = re.compile(r'U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)|"?NULL"?')
+
+
+@functools.lru_cache(maxsize=4096)
+def _key(name: str) -> str:
+    """A heading such as `Z Spec` or `RA (deg)`, as the layouts would name it."""
+    return re.sub(r" [(\[].*[)\]]$", "", name).lower().replace(" ", "_")
 
 
 def render(template: str, names: Iterable[str]) -> str:
@@ -45,7 +52,7 @@ class Probe:
 
     def all(self, name: str) -> list[Value]:
         """The columns of this name in any letter case, one with the same case first."""
-        found = [Value(f"{{{place}}}", own) for place, own in enumerate(self.names) if own.lower() == name.lower()]
+        found = [Value(f"{{{place}}}", own) for place, own in enumerate(self.names) if _key(own) == _key(name)]
         return sorted(found, key=lambda column: column.label != name)
 
     def find(self, *names: str) -> Value | None:
@@ -96,7 +103,7 @@ class Probe:
 
     def expression(self, text: str, option: str) -> Value:
         """What a user wrote: a column's name, whatever it holds, or SQL over the file's columns."""
-        if columns := self.all(text):
+        if columns := [column for column in self.all(text) if column.label.lower() == text.lower()]:
             return columns[0]
         from photozdb.catalog.expressions import parse
 

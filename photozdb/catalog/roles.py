@@ -7,11 +7,11 @@ from photozdb.catalog.probe import Probe, Value
 
 # Above any measured redshift, and below the sentinels.
 HIGHEST_REDSHIFT = 20
-_SEXAGESIMAL = r"\s*([-+]?\d{1,3}[ :]+\d{1,2}([ :]+\d{1,2})?(\.\d*)?\s*)?"
+_SEXAGESIMAL = r"\s*([-+]?\d{1,3}[ :hd]+\d{1,2}([ :m]+\d{1,2})?(\.\d*)?[ms]?\s*)?"
 
 
-def find(probe: Probe, options: Options, bands: list[Value], *, saved: bool) -> dict[str, Value]:
-    """Each role that the table has. `bands` are the columns taken already; a `saved` view's labels stand."""
+def find(probe: Probe, options: Options, bands: list[Value], *, is_vetted: bool) -> dict[str, Value]:
+    """Each role that the table has. `bands` are the columns taken already; a vetted table's labels all stand."""
     found = {}
     for role in ROLES:
         if role in options.columns:
@@ -21,33 +21,36 @@ def find(probe: Probe, options: Options, bands: list[Value], *, saved: bool) -> 
         else:
             column = probe.find(*surveys.NAMES[role])
         if column and role in ("ra", "dec"):
-            column = _degrees(probe, column, role, is_asked_for=role in options.columns)
+            column = _degrees(probe, column, role)
         if column:
-            found[role] = _label(probe, column, saved=saved) if role == "z_spec" else column
+            found[role] = _label(probe, column, is_vetted=is_vetted) if role == "z_spec" else column
     return found
 
 
 def _redshift(probe: Probe, bands: list[Value]) -> Value | None:
     for name in surveys.NAMES["z_spec"]:
         for column in probe.all(name):
-            if column not in bands and not probe.is_array(column) and (name != "z" or holds_redshifts(probe, column)):
+            if (
+                column.label not in [band.label for band in bands]
+                and not probe.is_array(column)
+                and (name != "z" or holds_redshifts(probe, column))
+            ):
                 return column
     return None
 
 
-def _degrees(probe: Probe, column: Value, role: str, *, is_asked_for: bool) -> Value | None:
-    if probe.not_a_number(column) is None:
-        return Value(probe.number(column, role), column.label)
-    if probe.type(column) == "VARCHAR" and not probe.first(column.sql, f"NOT regexp_full_match(x, '{_SEXAGESIMAL}')"):
+def _degrees(probe: Probe, column: Value, role: str) -> Value:
+    is_text = probe.type(column) == "VARCHAR" and probe.not_a_number(column) is not None
+    if is_text and not probe.first(column.sql, f"NOT regexp_full_match(x, '{_SEXAGESIMAL}')"):
         angle = f"{15 if role == 'ra' else 1} * {surveys.formula('sexagesimal', text=column.sql)}"
         return Value(f"CASE WHEN trim({column.sql}) <> '' THEN {angle} END", f"{column.label} (sexagesimal)")
-    return Value(probe.number(column, role), column.label) if is_asked_for else None
+    return Value(probe.number(column, role), column.label)
 
 
-def _label(probe: Probe, column: Value, *, saved: bool) -> Value:
+def _label(probe: Probe, column: Value, *, is_vetted: bool) -> Value:
     redshift = surveys.double(probe.number(column, "the redshift"))
     conditions, notes = [f"{redshift} > 0", f"{redshift} < {HIGHEST_REDSHIFT}"], []
-    if not saved and not any(map(probe.all, surveys.NAMES["vetted"])):
+    if not is_vetted and not any(map(probe.all, surveys.NAMES["vetted"])):
         warning, kind = (probe.find(*surveys.NAMES[name]) for name in ("warning", "class"))
         if warning and probe.is_numeric(warning):
             conditions.append(f"coalesce({warning.sql}, 0) = 0")

@@ -5,13 +5,9 @@ number of magnitudes.
 """
 
 import functools
-import threading
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
-
-import duckdb
 
 from photozdb.catalog import surveys
 from photozdb.database import registry, schema
@@ -34,7 +30,6 @@ _FUNCTIONS: dict[str, tuple[str, dict[str, str]]] = {
 }
 # One more than a model can take, so that every near miss gets the error that lists the bands.
 _MOST_ARGUMENTS = 33
-_registering = threading.Lock()
 
 
 def attach(con: Connection, *, models: Iterable[PathLike] = ()) -> Connection:
@@ -70,8 +65,6 @@ def ready(con: Connection) -> Session:
 
 @functools.cache
 def _udf(name: str) -> Callable[..., Any]:
-    """Kept for good: DuckDB crashes if a UDF's callable dies with the connection that registered it."""
-
     def call(*arguments: Any) -> Any:
         # numba takes half a second to import, which a query with no photo-z in it should not pay.
         from photozdb.database import udfs
@@ -83,12 +76,7 @@ def _udf(name: str) -> Callable[..., Any]:
 
 def _register(con: Connection) -> None:
     returns = {name: kind for name, (kind, _) in _FUNCTIONS.items()} | {"photoz_grid": "DOUBLE[]"}
-    options: Any = {"type": "arrow", "null_handling": "special"}
-    # On a cursor, outside any transaction of the caller's.
-    with _registering, con.cursor() as cursor:
-        for name, kind in returns.items():
-            with suppress(duckdb.CatalogException):  # another connection to this database has registered it
-                cursor.create_function(f"_{name}", _udf(name), None, cursor.sqltype(kind), **options)
+    schema.register(con, {f"_{name}": (_udf(name), kind) for name, kind in returns.items()})
 
 
 def _form(name: str, named: dict[str, str], count: int) -> str:

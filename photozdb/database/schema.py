@@ -1,7 +1,9 @@
-"""Transactions, and the migrations that make and upgrade the `_photozdb` schema."""
+"""Transactions, UDFs, and the migrations that make and upgrade the `_photozdb` schema."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from photozdb import sqltext
 from photozdb.errors import PhotozError
 
 Connection = duckdb.DuckDBPyConnection
+_registering = threading.Lock()
 
 
 def rows(con: Connection, query: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
@@ -79,3 +82,25 @@ def writing(con: Connection) -> Iterator[None]:
     with transaction(con):
         migrate(con)
         yield
+
+
+def register(con: Connection, functions: dict[str, tuple[Callable[..., Any], str]]) -> None:
+    """Give a database Arrow UDFs, each a callable and its return type, unless another connection has.
+
+    The callables must live for good: DuckDB crashes if one dies with the connection that registered it.
+    """
+    options: Any = {"type": "arrow", "null_handling": "special"}
+    # A transaction would not see what a cursor registers, and would be aborted by registering a name twice.
+    is_open = in_transaction(con)
+    known = {name for (name,) in rows(con, "SELECT function_name FROM duckdb_functions()")} if is_open else set()
+    with _registering, nullcontext(con) if is_open else con.cursor() as target:
+        for name in functions.keys() - known:
+            function, returns = functions[name]
+            create = partial(target.create_function, name, function, None, target.sqltype(returns), **options)
+            try:
+                with suppress(duckdb.CatalogException):
+                    create()
+            except duckdb.NotImplementedException:
+                # A rollback took the function but left its name.
+                target.remove_function(name)
+                create()

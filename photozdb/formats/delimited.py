@@ -1,17 +1,17 @@
 """CSV, TSV and whitespace tables, with column types that lose nothing.
 
 Types are chosen from the first rows, and casts are strict, so a later value that does not fit stops the
-read. It is then made again with `thorough`, which chooses from every row.
+read. It is then made again with `thorough`, which tidies the lines and chooses from every row.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import duckdb
 import pyarrow as pa
 
 from photozdb.formats import tables
-from photozdb.formats.dialect import NULLS, Dialect
+from photozdb.formats.dialect import NO_ROWS, NULLS, Dialect
 from photozdb.sqltext import literal, script
 
 _SAMPLED_CELLS, _FEWEST_SAMPLED_ROWS = 40_000, 500
@@ -22,18 +22,29 @@ def glob_escaped(path: Path | str) -> str:
     return "".join(f"[{character}]" if character in "[*?" else character for character in str(path))
 
 
-def scanner(
-    path: Path, dialect: Dialect, encoding: str, *, gzipped: bool, thorough: bool
-) -> Callable[[list[str]], str]:
+def write_tidied(lines: Iterable[str], dialect: Dialect, path: Path) -> None:
+    """A copy with one kind of line end, in which comments, repeats of the header and lines of spaces are blank.
+
+    DuckDB's own `comment` option would cut a row at a `#` anywhere in it.
+    """
+    headings, is_quoted = set(), False
+    with path.open("w", encoding="utf-8", newline="\n") as copy:
+        for number, line in enumerate(lines):
+            if number < dialect.skip:
+                headings.add(line)
+            is_dropped = not is_quoted and (line in headings or line.isspace() or line[0] == "#")
+            is_quoted ^= not is_dropped and line.count('"') % 2 == 1
+            copy.write("\n" if is_dropped else line)
+
+
+def scanner(path: Path, dialect: Dialect, encoding: str, *, gzipped: bool) -> Callable[[list[str]], str]:
     """A function from column types to the `read_csv` call that reads them, as c0, c1, ..."""
-    # DuckDB cuts a row at a `#` anywhere in it, so comments are allowed for only after a plain read has failed.
-    comment = "#" if thorough and not dialect.has_hash else ""
 
     def scan(types: list[str]) -> str:
         columns = ", ".join(f"c{place}: '{kind}'" for place, kind in enumerate(types))
         return (
             f"read_csv({literal(glob_escaped(path))}, auto_detect = false, header = false, skip = {dialect.skip}, "
-            f"delim = {literal(dialect.delimiter)}, quote = '\"', escape = '\"', comment = '{comment}', "
+            f"delim = {literal(dialect.delimiter)}, quote = '\"', escape = '\"', comment = '', "
             f"nullstr = ['', 'null', 'NULL'], allow_quoted_nulls = false, encoding = {literal(encoding)}, "
             f"compression = '{'gzip' if gzipped else 'none'}', hive_partitioning = false, columns = {{{columns}}})"
         )
@@ -64,8 +75,8 @@ def select(
     query = script("column_types").format(
         columns=", ".join(columns), count=len(columns), rows=rows, tidied=_tidied("cell", dialect)
     )
-    read_as, expressions = [], []
-    for column, (kind, is_tidy, n_rows) in zip(columns, con.execute(query).fetchall(), strict=False):
+    found, read_as, expressions = con.execute(query).fetchall(), [], []
+    for column, (kind, is_tidy, n_rows) in zip(columns, found, strict=False):
         settled = thorough or n_rows < limit
         kind = kind or ("DOUBLE" if settled else "BIGINT")
         text = column if is_tidy else _tidied(column, dialect)
@@ -77,7 +88,9 @@ def select(
         read_as.append(kind if is_native else "VARCHAR")
         expressions.append(column if is_native else f"CAST({text} AS {kind}) AS {column}")
     if not expressions:
-        raise ValueError("it holds no rows")
+        raise ValueError(NO_ROWS)
+    if not thorough and {kind for kind, _, _ in found} == {"VARCHAR"}:
+        raise duckdb.InvalidInputException("no column is numeric, as when the header is repeated among the rows")
     # A spreadsheet saves an empty row as bare delimiters.
     is_row = " OR ".join(f"{column} IS NOT NULL" for column in columns)
     return f"SELECT {', '.join(expressions)} FROM {scan(read_as)} WHERE {is_row}"

@@ -15,6 +15,7 @@ NULLS = ("", "null", "nan", "na", "n/a", "#n/a", "none", "-", "--", "---", "..."
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _LINES_READ = 200
 WHITESPACE = " "
+NO_ROWS = "it holds no rows. Save the table again"
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,6 @@ class Dialect:
     skip: int
     names: Sequence[str]
     decimal_comma: bool
-    # Whether a `#` stands inside some row, where it is no comment.
-    has_hash: bool
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -66,7 +65,7 @@ def find(file: Iterable[str], names: Sequence[str] | None) -> Dialect:
         if len(lines) == _LINES_READ:
             break
     if not lines:
-        raise ValueError("it holds no rows")
+        raise ValueError(NO_ROWS)
     delimiter = _delimiter(list(lines.values()))
     rows = {number: _split(line, delimiter) for number, line in lines.items()}
     width = _width(rows.values())
@@ -82,7 +81,7 @@ def find(file: Iterable[str], names: Sequence[str] | None) -> Dialect:
         line_number = max(above, key=lambda number: sum(any(map(str.isalpha, cell)) for cell in above[number]))
         header, skip = above[line_number], line_number + 1
         # Rows of units or dashes, as VizieR writes them.
-        while skip in above and not _numbers(above[skip]) and any(cell.lower() not in NULLS for cell in above[skip]):
+        while skip in above and not _numbers(above[skip]):
             skip += 1
     else:
         skip = min(rows)
@@ -97,5 +96,4 @@ def find(file: Iterable[str], names: Sequence[str] | None) -> Dialect:
         raise ValueError(f"its rows have {width} fields, and no line names that many. Name them with --names a,b,c")
     numeric = [cell for row in full.values() for cell in row if _NUMBER.fullmatch(cell)]
     decimal_comma = any("," in cell for cell in numeric) and not any("." in cell for cell in numeric)
-    has_hash = any("#" in line for number, line in lines.items() if number >= skip)
-    return Dialect(delimiter, skip, names or header, decimal_comma, has_hash)
+    return Dialect(delimiter, skip, names or header, decimal_comma)

@@ -97,7 +97,8 @@ def reporting(label: str) -> Iterator[None]:
     except (duckdb.InterruptException, duckdb.OutOfMemoryException, duckdb.TransactionException):
         raise
     except _FAULTS as error:
-        cause = one_line(error).rstrip(".")
+        # DuckDB's advice is about options of its own.
+        cause = one_line(error).partition(" Possible ")[0].rstrip(".")
         if isinstance(error, UnicodeError) or "unicode" in cause.lower():
             cause = "its text is in another encoding. Save it as UTF-8, or add --encoding latin-1 or utf-16"
         elif not ("--" in cause or "Save " in cause):
@@ -254,20 +255,24 @@ def _text(
     encoding: str,
     thorough: bool,
 ) -> Iterator[Source]:
-    with open_binary(path) as binary, io.TextIOWrapper(binary, _codec(encoding)) as file:
+    with ExitStack() as stack:
+        binary = stack.enter_context(open_binary(path))
+        file = stack.enter_context(io.TextIOWrapper(binary, _codec(encoding)))
         found = dialect.find(file, names)
-        is_gzipped = isinstance(binary, gzip.GzipFile)
+        file.seek(0)
         if found.delimiter == dialect.WHITESPACE:
-            file.seek(0)
             table = delimited.read_whitespace(file.read().split("\n"), found)
-            with _arrow(con, label, table.to_reader(), found.names) as source:
-                yield source
+            yield stack.enter_context(_arrow(con, label, table.to_reader(), found.names))
             return
-    scan = delimited.scanner(path, found, encoding, gzipped=is_gzipped, thorough=thorough)
-    schema = pa.schema([pa.field(name, pa.null()) for name in found.names])
-    try:
-        yield of_query(label, delimited.select(con, scan, found, thorough=thorough), schema, None)
-    except (duckdb.ConversionException, duckdb.InvalidInputException) as error:
+        scan = delimited.scanner(path, found, encoding, gzipped=isinstance(binary, gzip.GzipFile))
         if thorough:
-            raise
-        raise TypesMisjudged(one_line(error)) from error
+            copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="photozdb-")), "tidied")
+            delimited.write_tidied(file, found, copy)
+            scan = delimited.scanner(copy, found, "utf-8", gzipped=False)
+        schema = pa.schema([pa.field(name, pa.null()) for name in found.names])
+        try:
+            yield of_query(label, delimited.select(con, scan, found, thorough=thorough), schema, None)
+        except (duckdb.ConversionException, duckdb.InvalidInputException) as error:
+            if thorough:
+                raise
+            raise TypesMisjudged(one_line(error)) from error

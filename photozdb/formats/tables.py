@@ -75,6 +75,9 @@ def read_votable(path: Path) -> pa.Table:
     if len(found) != 1:
         raise ValueError(f"it holds {len(found)} tables, and a catalog is one. Save the one you want by itself")
     table = found[0].to_table(use_names_over_ids=True)
+    for column in table.itercols():
+        if column.dtype.kind in "OU" and column.ndim == 1 and all(isinstance(item, str) for item in column[:1]):
+            column.mask = np.ma.getmaskarray(column) | (np.ma.getdata(column) == "")  # VOTable's null for text
     table.meta |= {item.name: item.value for item in found[0].params if item.name == metadata.KEY}
     return from_astropy(table)
 

@@ -21,7 +21,8 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def inline(function: Callable[..., Any]) -> Any:
     """A piece of a kernel, compiled into its callers."""
-    return numba.njit(function, error_model="numpy", forceinline=True, no_cpython_wrapper=True)
+    options: Any = {"error_model": "numpy", "forceinline": True, "no_cpython_wrapper": True}
+    return numba.njit(function, **options)
 
 
 def require(condition: Any, fault: str) -> None:

@@ -157,6 +157,6 @@ def _sum_trees(
             _walk(own_nodes, sizes[tree, 2], keys[first // _BLOCK], reached)
             for output in range(values.shape[1]):
                 for position in range(min(_BLOCK, len(rows) - first)):
-                    row = np.uint64(rows[np.uint64(first + position)])
-                    sums[row, output] += own_values[reached[position] >> _32, output]
+                    place = np.uint64(rows[np.uint64(first + position)])
+                    sums[place, output] += own_values[reached[position] >> _32, output]
     return sums

@@ -12,6 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic, models, overload, register_model
 
 from photozdb.kernels.compiled import inline
@@ -105,6 +106,7 @@ bits = _operation(
     types.int64,
     lambda builder, mask: builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(64)),
 )
+lowest_bit: Any = trailing_zeros
 # A float's bit pattern as a number, and back: exact for powers of two, which is all that exp and log need.
 _pattern = _operation(_lanes, lambda ir, a: ir.sitofp(ir.bitcast(a, _INTEGERS), _FLOATS))
 _from_pattern = _operation(_lanes, lambda ir, a: ir.bitcast(ir.fptosi(a, _INTEGERS), _FLOATS))

@@ -4,10 +4,9 @@ One pass of lane arithmetic measures the distance to all the children's boxes, o
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from photozdb.kernels.compiled import inline, kernel
-from photozdb.kernels.lanes import LANES, bits, load, maximum, smallest, splat, store
+from photozdb.kernels.lanes import LANES, bits, load, lowest_bit, maximum, smallest, splat, store
 
 
 def _arrange(points: np.ndarray) -> np.ndarray:
@@ -62,7 +61,7 @@ def _scan_leaf(leaves: np.ndarray, leaf: int, query: np.ndarray, scratch: np.nda
     closer = bits(distance < _worst(best))
     store(scratch, 0, 0, distance)
     while closer:
-        lane = trailing_zeros(closer)
+        lane = lowest_bit(closer)
         closer &= closer - 1
         entry = np.int64(np.float32(scratch[0, lane]).view(np.int32)) << 32 | leaf * LANES + lane
         # Insertion with no branch to mispredict.
@@ -109,7 +108,7 @@ def _search(
             if not nearest < _worst(best):
                 level -= 1
                 continue
-            lane = trailing_zeros(bits(distances == nearest))
+            lane = lowest_bit(bits(distances == nearest))
             pending[level, lane] = np.inf
             child = nodes[level] * LANES + lane
             if level == n_levels - 1:

@@ -6,8 +6,11 @@ from photozdb.kernels.compiled import Arrays, checked, kernel, require
 from photozdb.kernels.lanes import LANES, absolute, load, log, sqrt, store, where
 from photozdb.photometry import NOT_DETECTED, Photometry, is_detected
 
-# The share of training rows shown without their optional bands, with random gaps, and with non-detections.
-_WITHOUT_OPTIONAL, _WITH_GAPS, _WITH_LIMITS = 0.3, 0.08, 0.03
+# The share of training rows shown without their optional bands, and with random gaps.
+_WITHOUT_OPTIONAL, _WITH_GAPS = 0.3, 0.08
+# Detection limits to impose: on what share of rows, between which percentiles of each band, and on what share of
+# the bands. A few are shallow. Many are deep, which touches only rare objects, such as dropouts.
+_LIMITS = [(0.03, 50, 99, 0.4), (0.3, 99, 99.7, 0.8)]
 
 
 def learn(photometry: Photometry, clean: np.ndarray) -> Arrays:
@@ -51,25 +54,33 @@ class Sampler:
 
     def __init__(self, clean: np.ndarray, optional: np.ndarray) -> None:
         self._rows, self._optional = np.ascontiguousarray(clean.T), optional
-        # Limits range over the fainter half of each band.
-        self._depths = np.array(
-            [
-                np.percentile(values[seen], np.linspace(50, 99.5, 64)) if seen.any() else np.full(64, np.inf)
-                for values, seen in zip(clean, is_detected(clean), strict=True)
-            ]
-        ).T
+        detected = [
+            values[seen] if seen.any() else [np.inf] for values, seen in zip(clean, is_detected(clean), strict=True)
+        ]
+        self._depths = [
+            np.array(
+                [np.percentile(values, np.linspace(low, high, 64), method="lower") for values in detected], np.float32
+            ).T
+            for _, low, high, _ in _LIMITS
+        ]
+
+    def pool(self, rows: np.ndarray) -> np.ndarray:
+        """`rows` to draw from, with those that have optional bands twice if they are the fewer."""
+        rich = rows[~np.isnan(self._rows[np.ix_(rows, self._optional)]).all(axis=1)]
+        return np.concatenate([rows, rich]) if 2 * len(rich) < len(rows) else rows
 
     def __call__(self, rng: np.random.Generator, chosen: np.ndarray) -> np.ndarray:
-        """The clean table of the rows `chosen`, which must be in random order."""
+        """The clean table of the rows `chosen`."""
         rows = self._rows.take(chosen, axis=0)
 
         def some(share: float) -> np.ndarray:
             return rng.integers(len(rows), size=int(share * len(rows)))
 
-        limited = some(_WITH_LIMITS)
-        depths = self._depths[rng.integers(len(self._depths), size=len(limited))]
-        lost = (rows[limited] > depths) & (rng.random(depths.shape) < 0.4)
-        rows[limited] = np.where(lost, NOT_DETECTED, rows[limited])
+        for (share, _, _, chance), depths in zip(_LIMITS, self._depths, strict=True):
+            limited = some(share)
+            places, bands = np.nonzero(rows[limited] > depths[rng.integers(len(depths), size=len(limited))])
+            lost = rng.random(len(places)) < chance
+            rows[limited[places[lost]], bands[lost]] = NOT_DETECTED
 
         rows[np.ix_(some(_WITHOUT_OPTIONAL), self._optional)] = np.nan
 

@@ -116,16 +116,20 @@ class _Trainer:
         return _JITTERS[rung], attempt(rung)[1]
 
     def teacher(self, rows: np.ndarray, jitter: float, number: int) -> Network:
+        pool = self.sample.pool(rows)
+
         def draw(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-            chosen = rows[rng.integers(len(rows), size=count)]
+            chosen = rng.choice(pool, count)
             return self._inputs(rng, chosen, jitter), self.z_spec[chosen]
 
         arrays = self._train(draw, number, steps=self.steps, decay=max(0.12, 1.5 * jitter))
         return Network(arrays, 2 * len(self.clean))
 
     def student(self, teachers: list[Network], jitter: float) -> Arrays:
+        pool = self.sample.pool(np.arange(len(self.z_spec)))
+
         def draw(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-            inputs = self._inputs(rng, rng.integers(len(self.z_spec), size=count), jitter)
+            inputs = self._inputs(rng, rng.choice(pool, count), jitter)
             shares = (np.arange(_DRAWS)[:, None] + rng.random(count)) / _DRAWS
             z_drawn = np.empty((_DRAWS, count), np.float32)
             for number, teacher in enumerate(teachers):

@@ -1,0 +1,148 @@
+"""The command line: results on stdout, notices on stderr, and a mistake as one line that changes nothing."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+
+import photozdb
+
+ONE_LINE = "SELECT photoz(19.62, 19.41, 19.27, 19.05, 18.98) AS z_phot"
+
+
+@pytest.fixture
+def loaded(cli):
+    for seed, name in enumerate(["train", "sky"]):
+        pq.write_table(photozdb.simulate(600, seed=seed), f"{name}.parquet")
+        cli("load", f"{name}.parquet")
+    cli("train", "train", "--name", "near", "--method", "knn", "--param", "k=5", "--use")
+    return cli
+
+
+def test_a_fresh_install_answers_and_leaves_no_file(cli, tmp_path):
+    [answer] = json.loads(cli("sql", "-", "--format", "json", input=ONE_LINE).stdout)
+    assert 0.3 < answer["z_phot"] < 2.5
+    assert f"{answer['z_phot']:.7g}" in cli("sql", ONE_LINE).stdout
+    assert "sdss-wise-quasars" in cli("models").stdout
+    assert "no database at" in cli.fails("sql", ONE_LINE, "--db", "mistyped.duckdb")
+    assert "no file nope.fits" in cli.fails("load", "nope.fits", "--db", "new.duckdb")
+    assert "nope" in cli.fails("sql", "UPDATE nope SET a = 1")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_main_job(loaded):
+    assert "near@1" in loaded("annotate", "sky").stderr
+    as_json = json.loads(loaded("evaluate", "sky", "--by", "z_spec", "--format", "json").stdout)
+    as_csv = pd.read_csv(io.StringIO(loaded("evaluate", "sky", "--by", "z_spec", "--format", "csv").stdout))
+    pd.testing.assert_frame_equal(pd.DataFrame(as_json), as_csv, check_dtype=False)
+    macro = loaded("sql", "FROM photoz_metrics('sky', z_spec, z_phot)", "--format", "json").stdout
+    assert as_json[0] == pytest.approx({"model": "near@1", "z_spec": "all"} | json.loads(macro)[0])
+
+
+def test_training_never_moves_the_default_and_versions_are_not_reused(loaded):
+    def listed():
+        rows = json.loads(loaded("models", "list", "--format", "json").stdout)
+        return [f"{row['name'][:4]}{row['version']}{'*' * row['default']}" for row in rows]
+
+    loaded("train", "train", "--name", "near", "--method", "knn")
+    assert listed() == ["sdss1", "near1*", "near2"]
+    loaded("models", "use", "near")
+    loaded("models", "export", "near@1", "first.safetensors")
+    loaded("models", "drop", "near@2")
+    loaded("models", "import", "first.safetensors")
+    assert listed() == ["sdss1*", "near1", "near3"]
+    loaded("models", "drop", "near@1")
+    assert "k=5" in loaded("models", "show", "near").stdout
+    loaded("annotate", "sky", "--model", "near")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("annotate sky --model nope", "no model 'nope'. Choose one of: sdss-wise-quasars, near."),
+        ("annotate nope", "no catalog 'nope'. Choose one of: sky, train, unlabelled."),
+        ("annotate sky.parquet", "-o"),
+        ("annotate sky -o out.xlsx", "End it in .parquet"),
+        ("annotate sky --pdf out.hdf5", "--method mdn"),
+        ("evaluate sky --by nope", "no column 'nope'"),
+        ("evaluate unlabelled", "no redshift column in 'unlabelled'"),
+        ("train unlabelled --name m", "--column z_spec=NAME"),
+        ("train train --name m --bands u,g,q", "no band 'q'"),
+        ("train train --name sdss-wise-quasars", "built-in"),
+        ("train train", "Missing option '--name'"),
+        ("models import cut.safetensors", "cut.safetensors is damaged"),
+        ("models import flipped.safetensors", "checksum"),
+        ("models import sky.parquet", "not a photozdb model"),
+        ("models drop sdss-wise-quasars", "cannot be dropped"),
+        ("load sky.parquet", "--replace or --append"),
+        ("load sky.parquet --db train.parquet", "not a DuckDB database"),
+        ("sql SELEC", "syntax error"),
+        ("sql CREATE/**/TABLE/**/t(a/**/INT);FROM/**/nope", "nope"),
+    ],
+)
+def test_a_mistake_is_one_line_and_leaves_the_database_as_it_was(loaded, words, message):
+    loaded("load", "--query", "SELECT u, g, r, i, z FROM sky", "--name", "unlabelled")
+    loaded("models", "export", "near")
+    content = Path("near.safetensors").read_bytes()
+    Path("cut.safetensors").write_bytes(content[:-9])
+    Path("flipped.safetensors").write_bytes(content[:-999] + bytes([content[-999] ^ 1]) + content[-998:])
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert message in loaded.fails(*words.split())
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_locked_database_is_one_line(loaded):
+    with photozdb.connect():
+        done = subprocess.run([sys.executable, "-m", "photozdb", "catalogs"], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert done.stderr.count("\n") == 1 and "is locked by another process" in done.stderr
+
+
+def test_vega_magnitudes_give_one_warning_line(loaded):
+    told = loaded("sql", "SELECT avg(photoz(u,g,r,i,z,raw_w1,raw_w2)) FROM sky").stderr
+    assert told.startswith("Warning: W1 and W2 look like Vega") and told.count("\n") == 1
+
+
+def test_a_lone_null_is_a_row_of_csv_and_nan_is_null_in_json(cli):
+    assert pd.read_csv(io.StringIO(cli("sql", "SELECT NULL::DOUBLE AS a", "--format", "csv").stdout)).shape == (1, 1)
+    assert cli("sql", "SELECT 'nan'::DOUBLE AS a, 1.5 AS b", "--format", "json").stdout == '[{"a": null, "b": 1.5}]\n'
+
+
+@pytest.mark.parametrize(
+    ("words", "unwanted"),
+    [
+        (["--help"], {"numpy", "duckdb", "pyarrow"}),
+        (["sql", ONE_LINE], {"sklearn", "pandas", "astropy", "matplotlib", "sqlglot"}),
+    ],
+)
+def test_heavy_libraries_are_imported_on_use(words, unwanted):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "photozdb", *words], capture_output=True, text=True
+    )
+    assert done.returncode == 0
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "click" in imported and not imported & unwanted
+
+
+def test_bars_are_drawn_on_a_terminal(loaded):
+    import pty
+
+    for words, label in (("load sky.parquet --name t", "Reading"), ("train t --name m --param steps=50", "Training")):
+        master, terminal = pty.openpty()
+        command = [sys.executable, "-m", "photozdb", *words.split()]
+        with subprocess.Popen(command, stderr=terminal, env=os.environ | {"TERM": "xterm"}) as process:
+            os.close(terminal)
+            shown = b""
+            with pytest.raises((OSError, EOFError)):
+                while chunk := os.read(master, 65536):
+                    shown += chunk
+                raise EOFError
+        os.close(master)
+        assert process.returncode == 0
+        assert any(label in line and "━" in line for line in shown.decode().splitlines())
