@@ -7,12 +7,17 @@ import sys
 from pathlib import Path
 
 import duckdb
+import numpy as np
 
 import photozdb
 from photozdb import modelfile
 from photozdb.database import registry
 from photozdb.database.schema import Connection
+from photozdb.kernels import network
 
+# The mix that p_target holds for. The samples' own is 2.2, at which flag 64 marked 2.9 % of DR5 quasars that
+# were held out of the training files.
+_QUASARS_PER_STAR = 3
 # An object that is in several samples is taken from the first that has WISE for it.
 _POOLED = """
 SELECT id, ra, "dec", z_spec, u, g, r, i, z, w1, w2, ebv
@@ -35,6 +40,9 @@ def main(folder: Path) -> None:
     photozdb.train(con, "quasars", "new", contaminants="stars", holdout=0, params={"nets": 12, "steps": 36_000})
     [entry], _ = registry.stored(con)
     info, arrays, _ = modelfile.unpack(entry.read(con), entry.name)
+    _, log_odds = network.layers(arrays["contaminants"]["parameters"], arrays["contaminants"]["widths"])[-1]
+    log_odds += np.log(_QUASARS_PER_STAR * info["source"]["contaminant rows"] / info["source"]["rows"])
+    info["source"]["targets per contaminant"] = _QUASARS_PER_STAR
     registry.BUILT_IN_PATH.write_bytes(modelfile.pack(info | {"name": registry.BUILT_IN}, arrays))
 
 

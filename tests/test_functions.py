@@ -235,6 +235,15 @@ def test_a_first_attach_inside_a_transaction_works_before_and_after_its_rollback
     assert one(photozdb.attach(con), f"photoz({ROW})") > 0
 
 
+def test_a_transaction_that_cannot_see_the_functions_is_told_and_kept():
+    con = duckdb.connect()
+    con.execute("BEGIN; CREATE TABLE t AS SELECT abs(-1) AS a")
+    with pytest.raises(PhotozError, match="Commit it, and try again"):
+        photozdb.attach(con)
+    con.commit()
+    assert one(photozdb.attach(con), f"a * photoz({ROW}) FROM t") > 0
+
+
 def test_each_connection_has_its_own_model_files(sky):
     photozdb.train(sky, "train", "near", method="knn")
     photozdb.models(sky, "export", "near", "near.safetensors")

@@ -8,7 +8,7 @@ import duckdb
 
 from photozdb.catalog import surveys
 from photozdb.catalog.layouts import fits
-from photozdb.catalog.options import SFD
+from photozdb.catalog.options import Options
 from photozdb.catalog.probe import Probe, Value
 from photozdb.database import schema
 from photozdb.errors import PhotozError
@@ -20,12 +20,12 @@ def lookup(roles: dict[str, str]) -> str:
     return f"{LOOKUP}({surveys.double(roles['ra'])}, {surveys.double(roles['dec'])})"
 
 
-def find(probe: Probe, option: str | None, filters: str | None, roles: dict[str, str]) -> Value | None:
-    if option is not None and option.lower() == SFD:
+def find(probe: Probe, options: Options, filters: str | None, roles: dict[str, str]) -> Value | None:
+    if options.uses_dust_map:
         if not {"ra", "dec"} <= roles.keys():
             raise PhotozError("--ebv sfd needs positions. Name them with --column ra=NAME --column dec=NAME.")
         return Value(lookup(roles), "the SFD map")
-    column = probe.expression(option, "--ebv") if option is not None else probe.find(*surveys.NAMES["ebv"])
+    column = probe.expression(options.ebv, "--ebv") if options.ebv is not None else probe.find(*surveys.NAMES["ebv"])
     if column:
         return Value(probe.number(column, "E(B−V)"), column.label)
     constants = surveys.FILTERS.get(filters or "sdss", {})

@@ -5,7 +5,7 @@ from typing import Any
 
 from photozdb.catalog import surveys
 from photozdb.catalog.options import Options
-from photozdb.catalog.probe import Probe, Value, measured
+from photozdb.catalog.probe import Probe, Value
 
 PLAIN, SAVED, OWN = "plain", "a photozdb view", "bands of your own"
 # No redshift that is estimated from colours is this high, and no survey's median magnitude this low.
@@ -24,7 +24,8 @@ class Layout:
 
 
 def typical(probe: Probe, column: Value) -> float | None:
-    return probe.median(measured(f"TRY_CAST({column.sql} AS DOUBLE)"))
+    value = f"TRY_CAST({column.sql} AS DOUBLE)"
+    return probe.median(f"CASE WHEN {value} > 0 AND floor({value}) NOT IN (99, 999, 9999) THEN {value} END")
 
 
 def holds_redshifts(probe: Probe, column: Value) -> bool:

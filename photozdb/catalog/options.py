@@ -10,7 +10,6 @@ from photozdb.catalog.surveys import KNOWN_BANDS, WISE, filter_set
 from photozdb.errors import PhotozError
 
 ROLES = ("id", "ra", "dec", "z_spec")
-SFD = "sfd"
 
 
 def pairs(given: Mapping[str, Any] | Iterable[str] | None, option: str) -> list[tuple[str, Any]]:
@@ -40,6 +39,10 @@ class Options:
     filters: str | None = None
     names: list[str] | None = None
     encoding: str = "utf-8"
+
+    @property
+    def uses_dust_map(self) -> bool:
+        return (self.ebv or "").lower() == "sfd"
 
     @classmethod
     def of(

@@ -23,10 +23,6 @@ class Reading:
     wise: str | None
     report: dict[str, str]
 
-    @property
-    def uses_dust_map(self) -> bool:
-        return extinction.LOOKUP in self.ebv_applied
-
     def in_words(self) -> dict[str, str | None]:
         """What two files must share to be read alike, whatever the order and case of their columns."""
         templates = self.roles | self.bands | {"extinction": self.ebv_applied}
@@ -117,7 +113,7 @@ def _system(
     if layout.state == "corrected" and options.ebv is None:
         return _System(filters, "corrected")
 
-    ebv = extinction.find(probe, options.ebv, filters, role_sql)
+    ebv = extinction.find(probe, options, filters, role_sql)
     if options.dereddened or layout.state == "dereddened":
         state = "dereddened"
     else:

@@ -38,7 +38,7 @@ def attach(con: Connection, *, models: Iterable[PathLike] = ()) -> Connection:
     `models` are exported model files, which become available under the names they were trained with.
     Each cursor needs its own call. Call it again to see models that another connection has stored.
     """
-    own = session(con)
+    own = ready(con)
     for path in [models] if isinstance(models, str | Path) else models:
         entry = registry.from_file(Path(path).expanduser())
         load(entry, origin=str(path))
@@ -47,19 +47,21 @@ def attach(con: Connection, *, models: Iterable[PathLike] = ()) -> Connection:
         ):
             raise PhotozError(f"{path} holds a model named {entry.name!r}, as the database does. Import it instead.")
         own.files = [*(known for known in own.files if known.name != entry.name), entry]
+        own.refresh(con)
     own.watch = None
-    ready(con)
     return con
 
 
 def ready(con: Connection) -> Session:
     """The session of a connection, which has the functions from here on."""
-    own = session(con)
+    own = session(con, refresh=False)
     if not own.has_macros:
+        # Before any query, which would fix what an open transaction can see.
         _register(con)
         con.execute(_macros().replace("{session}", str(own.number)))
         # Made inside a transaction, the macros would go with its rollback.
         own.has_macros = not schema.in_transaction(con)
+    own.refresh(con)
     return own
 
 

@@ -2,8 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
-from functools import partial
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -90,17 +89,10 @@ def register(con: Connection, functions: dict[str, tuple[Callable[..., Any], str
     The callables must live for good: DuckDB crashes if one dies with the connection that registered it.
     """
     options: Any = {"type": "arrow", "null_handling": "special"}
-    # A transaction would not see what a cursor registers, and would be aborted by registering a name twice.
-    is_open = in_transaction(con)
-    known = {name for (name,) in rows(con, "SELECT function_name FROM duckdb_functions()")} if is_open else set()
-    with _registering, nullcontext(con) if is_open else con.cursor() as target:
-        for name in functions.keys() - known:
-            function, returns = functions[name]
-            create = partial(target.create_function, name, function, None, target.sqltype(returns), **options)
-            try:
-                with suppress(duckdb.CatalogException):
-                    create()
-            except duckdb.NotImplementedException:
-                # A rollback took the function but left its name.
-                target.remove_function(name)
-                create()
+    # On a cursor, since a rollback would remove a UDF but not free its name.
+    with _registering, con.cursor() as cursor:
+        for name, (function, returns) in functions.items():
+            with suppress(duckdb.CatalogException):
+                cursor.create_function(name, function, None, cursor.sqltype(returns), **options)
+    if in_transaction(con) and not rows(con, "FROM duckdb_functions() WHERE function_name = ?", [name]):
+        raise PhotozError("this transaction began before photozdb's functions were made. Commit it, and try again.")

@@ -83,14 +83,15 @@ class Session:
             self.default = usual
 
 
-def session(con: Connection) -> Session:
+def session(con: Connection, *, refresh: bool = True) -> Session:
     """The connection's session, brought up to date with the registry."""
     with _lock:
         if con not in _by_connection:
             found = _by_connection[con] = Session(con)
             _by_number[found.number] = found
         found = _by_connection[con]
-    found.refresh(con)
+    if refresh:
+        found.refresh(con)
     return found
 
 

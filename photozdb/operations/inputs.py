@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from photozdb.catalog import extinction
 from photozdb.catalog.lineage import Lineage
-from photozdb.catalog.options import SFD, Options
+from photozdb.catalog.options import Options
 from photozdb.catalog.probe import Probe
 from photozdb.catalog.reading import Reading, read
 from photozdb.console import notice
@@ -109,12 +109,17 @@ def queried(con: Connection, query: str, label: str, options: Options) -> tuple[
         origin = lineage.tables[0]
         original = dict(zip(origin.stored, origin.reading.names, strict=True))
         fields = [field.with_name(original.get(field.name, field.name)) for field in fields]
-        options = replace(origin.options, names=None) if options == Options() else options
+        options = _inherited(origin.options) if options == Options() else options
     return sources.of_query(label, query, metadata.stamped(pa.schema(fields), stamp), options.names), options
 
 
+def _inherited(options: Options) -> Options:
+    """A catalog's options, as they apply to its table. What the dust map said is a column of that."""
+    return replace(options, names=None, ebv="ebv_sfd" if options.uses_dust_map else options.ebv)
+
+
 def reading_of(con: Connection, query: str, source: Source, options: Options, wise: str | None = None) -> Reading:
-    if (options.ebv or "").lower() == SFD:
+    if options.uses_dust_map:
         extinction.enable_lookup(con)
     return read(Probe(con, query, [field.name for field in source.fields]), options, source.stamp, wise)
 

@@ -52,6 +52,11 @@ def load(
     name = _checked_name(name, items)
     if query is not None:
         ready(con)
+    # Appended files are read as the first was, unless options say otherwise.
+    if append and options == Options() and (first := record.find(con, name)):
+        options = first.options
+    if options.uses_dust_map:
+        extinction.enable_lookup(con)
 
     def attempt(thorough: bool) -> tuple[Catalog, int]:
         with schema.writing(con):
@@ -60,9 +65,7 @@ def load(
             if link:
                 catalog = _link(con, name, items, options, old)
             for item in () if link else items or [None]:
-                # Appended files are read as the first was, unless options say otherwise.
-                wanted = catalog.options if catalog and options == Options() else options
-                with _opened(con, item, query, wanted, thorough) as (found, wanted):
+                with _opened(con, item, query, options, thorough) as (found, wanted):
                     added += inputs.copy(con, found, _STAGING)
                 staged = _described(con, name, found, wanted, catalog)
                 catalog = appending.append(con, catalog, staged, _STAGING) if catalog else _settle(con, staged, old)
@@ -126,7 +129,7 @@ def _catalog(name: str, source: Source, options: Options, reading: Any, **link: 
 def _described(con: Connection, name: str, source: Source, options: Options, first: Catalog | None) -> Catalog:
     """The catalog that the staged rows would make by themselves."""
     reading = inputs.reading_of(con, f"FROM {_STAGING}", source, options, first.reading.wise if first else None)
-    if reading.uses_dust_map:
+    if extinction.LOOKUP in reading.ebv_applied:
         # A view cannot call Python, so what the map says is stored.
         lookup = extinction.lookup(reading.roles)
         column = metadata.free_name("ebv_sfd", {name.lower() for name in reading.names})
@@ -171,7 +174,7 @@ def _link(con: Connection, name: str, items: list[Any], options: Options, old: C
         names = metadata.distinct_names(field.name for field in source.fields)
     with sources.reporting(source.label):
         reading = inputs.reading_of(con, source.query, source, options)
-    if reading.uses_dust_map:
+    if options.uses_dust_map:
         raise PhotozError("--ebv sfd stores a column, which a link cannot. Leave out --link, or use annotate -o.")
     catalog = _catalog(name, source, options, reading, **link)
     if old:

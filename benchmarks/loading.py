@@ -1,0 +1,90 @@
+"""`load` against the plain ways in, and its memory and growth: python -m benchmarks.loading [speed] [size]"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+from astropy.table import Table
+
+import photozdb
+from benchmarks.timing import best, command, report, run
+from photozdb.formats import writers
+
+
+def write(path, rows):
+    """Simulated quasars, with the sort of columns that a survey adds."""
+
+    def table(seed):
+        rng, part = np.random.default_rng(seed), photozdb.simulate(min(rows, 200_000), seed=seed)
+        extra = {f"{band}_err": rng.gamma(2, 0.02, len(part)).astype("f4") for band in "ugriz"}
+        extra |= {
+            "run": rng.integers(8000, size=len(part), dtype="i4"),
+            "class": rng.choice(["QSO", "GALAXY"], len(part)),
+        }
+        return pa.table(dict(zip(part.column_names, part.columns, strict=True)) | extra)
+
+    batches = (batch for seed in range(max(1, rows // 200_000)) for batch in table(seed).to_batches())
+    writers.write(pa.RecordBatchReader.from_batches(table(0).schema, batches), path, overwrite=True)
+    return path
+
+
+def into_new_database(folder, fill):
+    def timed():
+        (folder / "new.duckdb").unlink(missing_ok=True)
+        # The storage format that photozdb creates.
+        with duckdb.connect(folder / "new.duckdb", config={"storage_compatibility_version": "v1.4.0"}) as con:
+            fill(con)
+
+    return timed
+
+
+def through_pandas(con, path):
+    con.register("frame", Table.read(path).to_pandas())
+    con.execute("CREATE TABLE t AS FROM frame")
+
+
+def speed(folder, rows=3_000_000):
+    for suffix in ("fits", "csv", "parquet"):
+        path = write(folder / f"sky.{suffix}", rows)
+        plain = (
+            through_pandas if suffix == "fits" else lambda con, path: con.execute(f"CREATE TABLE t AS FROM '{path}'")
+        )
+        ours, theirs = best(
+            *(
+                into_new_database(folder, lambda con, way=way, path=path: way(con, path))
+                for way in (photozdb.load, plain)
+            )
+        )
+        detail = f"{ours:.2f} s against {theirs:.2f} s, {rows:,} rows"
+        if suffix == "fits":
+            report("FITS: astropy → pandas → DuckDB / load", theirs / ours, at_least=2, detail=detail)
+        else:
+            report(f"{suffix}: load / CREATE TABLE AS", ours / theirs, at_most=1.3, detail=detail)
+
+
+def size(folder):
+    for suffix, rows in (("fits", 16_000_000), ("csv", 8_000_000), ("parquet", 20_000_000)):
+        measured = []
+        for count in (rows // 10, rows):
+            path, database = write(folder / f"sky.{suffix}", count), folder / f"{suffix}{count}.duckdb"
+            measured.append(run(command("load", path, "--db", database)))
+        (tenth, _), (whole, peak) = measured
+        report(f"{suffix}, {path.stat().st_size / 1e9:.1f} GB: peak memory of load", peak, at_most=1, unit=" GB")
+        report(
+            f"{suffix}: time for ten times the rows", whole / tenth, at_most=12, detail=f"{whole:.0f} s, {rows:,} rows"
+        )
+        path.unlink()
+    run(command("load", write(folder / "train.parquet", 46_000), "--db", database))
+    run(command("train", "train", "--name", "routed", "--method", "rf-rf", "--db", database))
+    for model in ("sdss-wise-quasars", "routed"):
+        time, peak = run(command("annotate", "sky", "--model", model, "--db", database))
+        report(f"annotate {rows:,} rows with {model}: peak memory", peak, at_most=1, unit=" GB", detail=f"{time:.0f} s")
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ["speed", "size"]:
+        with tempfile.TemporaryDirectory() as scratch:
+            {"speed": speed, "size": size}[part](Path(scratch))
