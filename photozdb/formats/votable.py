@@ -23,6 +23,11 @@ _DATATYPES = {
 _FORBIDDEN = "[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
 _ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}
 _NULL_IN_LIST = -32768
+_OPENING = (
+    '<?xml version="1.0" encoding="UTF-8"?>\n'
+    '<VOTABLE version="1.4" xmlns="http://www.ivoa.net/xml/VOTable/v1.3">\n<RESOURCE type="results">\n'
+)
+_CLOSING = "</RESOURCE>\n</VOTABLE>\n"
 
 
 def text(value: str) -> str:
@@ -49,9 +54,10 @@ def _field(field: pa.Field) -> str:
     notes = metadata.notes(field)
     description = notes.pop("description", None)
     kind, size = datatype(field.type)
-    # A field may ask for `char`, which the standard limits to ASCII.
-    kind = (field.metadata or {}).get(b"datatype", kind.encode()).decode()
-    attributes = {"name": field.name, "datatype": kind, "arraysize": size, **notes}
+    # A column that came from a VOTable keeps its xtype, and stays `char` if it was.
+    origin = {key: (field.metadata or {}).get(key.encode(), b"").decode() for key in ("datatype", "xtype")}
+    kind = "char" if (kind, origin["datatype"]) == ("unicodeChar", "char") else kind
+    attributes = {"name": field.name, "datatype": kind, "arraysize": size, "xtype": origin["xtype"], **notes}
     inner = f"<DESCRIPTION>{text(description)}</DESCRIPTION>" if description else ""
     if _holds_integer_lists(field.type):
         inner += f'<VALUES null="{_NULL_IN_LIST}"/>'
@@ -77,27 +83,33 @@ def _cells(column: pa.Array) -> pa.Array:
     return cells
 
 
+def query_status(value: str, message: str = "") -> str:
+    return f'<INFO name="QUERY_STATUS" value="{value}">{text(message)}</INFO>\n'
+
+
+def error(message: str) -> bytes:
+    """A document with no table, which is how TAP reports an error."""
+    return (_OPENING + query_status("ERROR", message) + _CLOSING).encode()
+
+
+def ending(status: str) -> bytes:
+    """What follows the last row."""
+    return f"</TABLEDATA></DATA>\n</TABLE>\n{status}{_CLOSING}".encode()
+
+
 def write(reader: pa.RecordBatchReader, sink: IO[bytes], status: Callable[[], str] = lambda: "") -> None:
-    """`status` gives any XML to follow the table, once its rows are written: TAP's overflow mark."""
+    """`status` gives any XML to follow the table, once its rows are written: TAP's overflow mark.
+
+    Each write to the sink ends between rows, so that `ending` can close a table that is cut short.
+    """
     reader = flat.plain(reader)
     entry = (reader.schema.metadata or {}).get(metadata.KEY.encode(), b"").decode()
-    sink.write(
-        (
-            '<?xml version="1.0" encoding="UTF-8"?>\n'
-            '<VOTABLE version="1.4" xmlns="http://www.ivoa.net/xml/VOTable/v1.3">\n'
-            '<RESOURCE type="results">\n<INFO name="QUERY_STATUS" value="OK"/>\n<TABLE>\n'
-            + (
-                f'<PARAM name="{metadata.KEY}" datatype="char" arraysize="*" value={attribute(entry)}/>\n'
-                if entry
-                else ""
-            )
-            + "".join(map(_field, reader.schema))
-            + "<DATA><TABLEDATA>\n"
-        ).encode()
-    )
+    stamp = f'<PARAM name="{metadata.KEY}" datatype="char" arraysize="*" value={attribute(entry)}/>\n' if entry else ""
+    fields = "".join(map(_field, reader.schema))
+    sink.write(f"{_OPENING}{query_status('OK')}<TABLE>\n{stamp}{fields}<DATA><TABLEDATA>\n".encode())
     for batch in reader:
         cells = pc.binary_join_element_wise(*map(_cells, batch.columns), "</TD><TD>", null_handling="replace")
         lines = pc.binary_join_element_wise("<TR><TD>", cells, "</TD></TR>\n", "")
         _, offsets, content = lines.buffers()
         sink.write(content[: int(np.frombuffer(offsets, np.int32)[len(lines)])])
-    sink.write(f"</TABLEDATA></DATA>\n</TABLE>\n{status()}</RESOURCE>\n</VOTABLE>\n".encode())
+    sink.write(ending(status()))

@@ -1,0 +1,1 @@
+"""The archive service: TAP, its guard and limits, and the query page."""
