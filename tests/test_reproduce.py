@@ -21,14 +21,19 @@ from tests.conftest import QUICK
 PAPERS = {"han2016": {"rounds": 1}, "zhang2019": {}}
 
 
+@pytest.fixture
+def times_fewer_trees():
+    return 50
+
+
 @pytest.fixture(autouse=True)
-def _small(monkeypatch):
+def _small(monkeypatch, times_fewer_trees):
     """The same experiments, with fewer trees, steps, folds and grid points."""
 
     def shrunk(value, key=""):
         if isinstance(value, dict):
             return {name: shrunk(item, name) for name, item in value.items()}
-        return (np.array(value) // 50).tolist() if key.endswith("trees") else value
+        return (np.array(value) // times_fewer_trees).tolist() if key.endswith("trees") else value
 
     get = papers.get
     monkeypatch.setattr(papers, "get", lambda name: replace(get(name), settings=shrunk(get(name).settings)))
@@ -138,6 +143,16 @@ def test_mending_gains_what_the_letter_does_not(con, real_data, monkeypatch):
     first, written, mended, _ = photozdb.reproduce(con, "han2016", "qso", rounds=1).itertuples()
     assert mended.delta_0_1 >= first.delta_0_1 + 9 and written.delta_0_1 < first.delta_0_1 + 1
     assert 85 < mended.svm1_accuracy < 97 and 80 < mended.svm2_accuracy < 97
+
+
+# A router of two trees is too poor to show the gain.
+@pytest.mark.parametrize("times_fewer_trees", [10])
+def test_more_bins_are_better_on_real_quasars(con, real_data):
+    photozdb.load(con, real_data / "quasars_s82_wise_train.parquet", name="qso")
+    summary = photozdb.reproduce(con, "zhang2019", "qso").query("table == 6 and cutoff == 0 and sample == 'SDSS'")
+    for names in (["knn", "rf-knn"], ["rf", "rf-rf"]):
+        one, two, four = summary[summary["method"].isin(names)].sort_values("bins")["delta_0_1"]
+        assert one + 2 < two < four - 2
 
 
 def test_zhang_has_every_table_and_published_figure():

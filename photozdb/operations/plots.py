@@ -13,6 +13,7 @@ from photozdb.console import notice
 from photozdb.errors import PhotozError
 from photozdb.estimates import Estimates, grid
 from photozdb.operations.scoring import Scored
+from photozdb.photometry import is_detected
 
 # Labels are users' names, in which $ is a dollar sign.
 _STYLE: Any = {"text.parse_math": False, "text.usetex": False, "axes.formatter.use_mathtext": False, "font.size": 9}
@@ -40,7 +41,7 @@ def draw(
     target, z_spec = make_folder(folder), scored[0].z_spec
     # Rounded up to a half. A few wild labels must not squeeze the rest into a corner.
     z_top = math.ceil(2 * min(z_spec.max(), 1.5 * np.percentile(z_spec, 99.5))) / 2
-    detected = np.where((magnitudes > 0) & (magnitudes < 99), magnitudes, np.nan)
+    detected = np.where(is_detected(magnitudes), magnitudes, np.nan)
     with matplotlib.rc_context(_STYLE):
         figures = {
             "z_phot_vs_z_spec": _densities(scored, z_top),
@@ -120,7 +121,8 @@ def _deltas(scored: Sequence[Scored], values: np.ndarray, name: str) -> Any:
     figure, panels = _panels(3, 3.2, 3.3 + 0.2 * math.ceil(len(scored) / 3), sharey=True)
     known = np.isfinite(values)
     count = int(np.clip(known.sum() // 150, 4, 24))
-    bins = np.digitize(values[known], np.linspace(*np.percentile(values[known], [0.2, 99.8]), count + 1)[1:-1])
+    low, high = np.percentile(values[known], [0.2, 99.8])
+    bins = np.digitize(values[known], np.linspace(low, high, count + 1)[1:-1])
     sizes = np.bincount(bins)
     # A share of a handful of rows is noise.
     shown = sizes >= min(_FEWEST_IN_BIN, sizes.max())

@@ -47,7 +47,7 @@ def reproduce(
 
     notes.append(chosen.comparison(source.name, len(sample)))
     notes += [f"Only rows where {where} were read."] * bool(where)
-    notes.append(f"The seed is {seed}, and the settings are {'tuned on the training rows' if tune else 'the paper’s'}.")
+    notes.append(f"The seed is {seed}, and the settings are {'tuned on the training rows' if tune else 'not tuned'}.")
     notice("\n".join(notes))
     if is_han:
         outcome = han.run(con, chosen, sample, rounds=rounds or han.ROUNDS, tune=tune, seed=seed)

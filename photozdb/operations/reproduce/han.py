@@ -25,14 +25,19 @@ _SCORES = ["delta_0_1", "delta_0_2", "delta_0_3", "rms", "svm1_accuracy", "svm2_
 
 def run(con: Connection, paper: Paper, sample: Sample, *, rounds: int, tune: bool, seed: int) -> Outcome:
     """Each score is its mean over the rounds, with its standard deviation. The figures are of the first round."""
-    records, figures = [], {}
+    records, figures, notes = [], {}, []
     for number, own_seed in enumerate(map(int, np.random.SeedSequence(seed).generate_state(rounds))):
         # knn-svm itself halves the other two thirds, into the paper's training and validation sets.
         trial = Trial(sample, OPTICAL, sample.objects.lots(own_seed) < TEST_SHARE, own_seed)
         notice(
             f"Round {number + 1} of {rounds}: {len(trial.training):,} rows to learn from, {len(trial.test):,} to test."
         )
-        results = list(_round(trial, tune))
+        variants = [knn_svm.Settings(correction=correction) for correction in VARIANTS]
+        if tune:
+            # Each round tunes for itself, since its test rows are other rounds' training rows.
+            variants = [knn_svm.tune(*trial.known, settings, trial.seed) for settings in variants]
+            notes += [f"In round {number + 1}, tuning chose {as_params(settings, 'mu')}." for settings in variants]
+        results = list(_round(trial, variants))
         records += [row | scoring.table(con, scored).iloc[0].to_dict() for row, scored in results]
         if number == 0:
             drawn = [scored for row, scored in results if row.get("mu") in (None, knn_svm.Settings.mu)]
@@ -43,16 +48,10 @@ def run(con: Connection, paper: Paper, sample: Sample, *, rounds: int, tune: boo
     for score in _SCORES:
         summaries |= {score: (score, "mean"), f"{score}_sd": (score, "std")}
     table = grouped.agg(**summaries).round({"n": 0}).astype({"n": int})
-    return Outcome(table.reset_index(), figures)
+    return Outcome(table.reset_index(), figures, notes)
 
 
-def _round(trial: Trial, tune: bool) -> Iterator[tuple[dict[str, Any], Scored]]:
-    variants = [knn_svm.Settings(correction=correction) for correction in VARIANTS]
-    if tune:
-        # Each round tunes for itself, since its test rows are other rounds' training rows.
-        variants = [knn_svm.tune(*trial.known, settings, trial.seed) for settings in variants]
-        for settings in variants:
-            notice(f"Tuning chose {as_params(settings)}")
+def _round(trial: Trial, variants: list[knn_svm.Settings]) -> Iterator[tuple[dict[str, Any], Scored]]:
     first = trial.estimate(knn, knn.fit(*trial.known, knn.Settings(variants[0].k)))
     yield {"method": "knn"}, trial.scored("knn", first)
     for settings in (replace(variant, mu=mu) for variant in variants for mu in MUS):

@@ -39,7 +39,7 @@ class Paper:
         sizes = f"The sample from {catalog!r} has {n_rows:,} rows, and the paper's from {self.catalog} had"
         if any(abs(n_rows / size - 1) <= _SIZE_TOLERANCE for size in self.sizes):
             return f"{sizes} {self.sizes[-1]:,}."
-        return f"{sizes} {self.sizes[-1]:,}. This is not the paper's catalog, so expect figures that differ from its."
+        return f"{sizes} {self.sizes[-1]:,}. This is not the paper's catalog, so expect other figures."
 
 
 def get(name: str) -> Paper:

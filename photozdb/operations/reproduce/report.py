@@ -18,7 +18,7 @@ _ZHANG_TITLES = {
     5: "rf-rf, four bins",
     6: "every scheme, with the cutoff correction and mdn",
 }
-LEGEND = "Published figures are in brackets. δ and accuracy are in %."
+LEGEND = "Published figures are in brackets. Each δ is a percentage."
 
 
 def sections(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -38,7 +38,7 @@ def _han(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     over = f"mean ± standard deviation of {rounds} rounds" if rounds > 1 else "one round"
     yield f"Table 1: {over}", keys.join(_cells(table, _HEADINGS, 3))
     accuracies = {"svm1_accuracy": "SVM1, z_phot 1.2 to 2.1", "svm2_accuracy": "SVM2, z_phot 0.3 to 1.2"}
-    yield "The accuracy of the SVMs on the test rows", keys.join(_cells(table, accuracies, 3))[variants.notna()]
+    yield "The accuracy of the SVMs on the test rows (%)", keys.join(_cells(table, accuracies, 3))[variants.notna()]
 
 
 def _zhang(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:

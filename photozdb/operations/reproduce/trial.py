@@ -1,6 +1,6 @@
 """What both experiments are made of: a sample split in two, and estimates of its test rows."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ class Outcome:
 
     table: pd.DataFrame
     figures: dict[str, tuple[list[Scored], np.ndarray]]
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
 
 
 class Trial:

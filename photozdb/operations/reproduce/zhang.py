@@ -40,7 +40,7 @@ class _Result:
 def run(con: Connection, paper: Paper, sample: Sample, *, tune: bool, seed: int) -> Outcome:
     parts, figures, notes = [], {}, []
     for name, bands in _SAMPLES.items():
-        own = sample[is_detected(sample.magnitudes[: len(bands)]).all(axis=0)]
+        own = sample[np.asarray(is_detected(sample.magnitudes[: len(bands)]).all(axis=0))]
         if len(own) < FEWEST_ROWS:
             notes.append(f"The {name} sample is left out: {len(own)} rows have W1 and W2, and it needs {FEWEST_ROWS}.")
             continue
