@@ -1,0 +1,160 @@
+import io
+import json
+import re
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from xml.etree import ElementTree
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import pyvo
+from astropy.table import Table
+
+import photozdb
+from photozdb.adql.functions import ESTIMATORS
+
+ESTIMATES = "SELECT id, photoz(u, g, r, i, z, w1, w2) AS z_phot FROM qso"
+READERS = {
+    "votable": lambda file: Table.read(file, format="votable"),
+    "csv": lambda file: Table.read(file, format="ascii.csv"),
+    "fits": lambda file: Table.read(file, format="fits"),
+    "parquet": lambda file: pq.read_table(file).to_pandas(),
+}
+
+
+@pytest.fixture(scope="module")
+def expected(direct):
+    ids, estimates = zip(*direct(ESTIMATES), strict=True)
+    return list(ids), np.array(estimates, float)
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_each_format_holds_what_sql_gives(service, expected, name):
+    found = READERS[name](io.BytesIO(service.sync(ESTIMATES, RESPONSEFORMAT=name).content))
+    assert list(found["id"]) == expected[0]
+    np.testing.assert_allclose(np.ma.filled(np.ma.asarray(found["z_phot"]), np.nan), expected[1], atol=1e-4)
+
+
+def test_results_have_units_and_name_their_model(service, direct):
+    found = service.tap.run_sync("SELECT TOP 3 ra, r - i AS u, photoz('near', u, g, r, i, z) AS z_phot FROM lake")
+    wanted = direct("SELECT photoz(u, g, r, i, z, model := 'near') FROM lake LIMIT 3")
+    assert list(found["z_phot"]) == pytest.approx([z_phot for (z_phot,) in wanted])
+    assert [(f.unit, f.ucd) for f in found.fielddescs] == [
+        ("deg", "pos.eq.ra;meta.main"),
+        (None, None),
+        (None, "src.redshift.phot"),
+    ]
+    assert [model["model"] for model in json.loads(found.resultstable.params[0].value)["models"]] == ["near"]
+
+
+@pytest.mark.filterwarnings("ignore::pyvo.dal.DALOverflowWarning")
+@pytest.mark.parametrize(("maxrec", "status"), [(0, "OVERFLOW"), (299, "OVERFLOW"), (300, "OK"), (10**12, "OK")])
+def test_maxrec(service, maxrec, status):
+    found = service.tap.run_sync("SELECT id FROM lake ORDER BY id DESC", MAXREC=maxrec)
+    assert list(found["id"] % 1000) == list(range(299, -1, -1))[:maxrec]
+    assert found.status[0] == status
+
+
+def test_table_functions_and_repeated_names(service, direct):
+    found = service.tap.run_sync("SELECT n, mae FROM photoz_metrics('lake', z_spec, photoz(u, g, r, i, z))")
+    wanted = direct("SELECT n, mae FROM photoz_metrics('lake', z_spec, photoz(u, g, r, i, z))")
+    assert (found["n"][0], found["mae"][0]) == pytest.approx(wanted[0])
+    assert len(service.tap.run_sync("SELECT id FROM xmatch('lake', 'lake', 1) WHERE separation_arcsec = 0")) == 300
+    both = service.sync("SELECT a.ra, b.ra FROM lake AS a JOIN lake AS b USING (id)", FORMAT="parquet")
+    assert len(set(pq.read_table(io.BytesIO(both.content)).column_names)) == 2
+
+
+def test_only_the_chosen_catalogs_are_described(service, archive):
+    tap = service.tap
+    assert {name for name in tap.tables.keys() if "." not in name} == {"qso", "odd", "lake"}  # noqa: SIM118
+    columns = {column.name: (column.unit, column.ucd) for column in tap.tables["odd"].columns}
+    assert columns["u"] == ("mag", "phot.mag")
+    listed = tap.run_sync("SELECT TAP_SCHEMA.columns.column_name FROM tap_schema.columns WHERE table_name = 'odd'")
+    assert list(listed["column_name"]) == list(columns)
+    assert len(tap.run_sync(f"SELECT TOP 1 {', '.join(columns)} FROM odd").fieldnames) == len(columns)
+    for path in ("/holdings", "/tap/tables", "/tap/capabilities", "/tap/examples"):
+        assert not re.search(f"hidden|secret|qso_raw|{archive.parent.name}", service.http.get(path).text)
+
+
+def test_functions_and_limits_are_declared_and_examples_run(service):
+    tap = service.tap
+    language = tap.get_tap_capability().get_adql()
+    assert all(language.get_udf(name) for name in [*ESTIMATORS, "ab", "nanomaggies", "photoz_grid"])
+    assert tap.hardlimit == 10_000_000
+    assert [len(example.execute()) > 0 for example in tap.examples] == [True] * 5
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        ("SELECT * FROM hidden", "no table 'hidden'"),
+        ("SELECT nope FROM qso", '"nope" not found'),
+        ("SELECT photoz(u, g, r) FROM qso", "^model 'sdss-wise-quasars' takes u, g, r, i, z"),
+        ("SELECT photoz('nope', u, g, r, i, z) FROM qso", "^no model 'nope'"),
+        ("SELECT photoz_pdf('near', u, g, r, i, z) FROM qso", "gives no p"),
+        ("SELECT CAST('<b>&' AS INTEGER)", "'<b>&'"),
+        (f"SELECT a || a FROM (SELECT '{'x' * 600}' AS a) AS t", "over 1000 characters"),
+        ("SELECT " + ", ".join(["photoz_grid()"] * 50), "fewer columns"),
+    ],
+    ids=lambda text: text[:40],
+)
+def test_errors_reach_pyvo(service, query, cause):
+    with pytest.raises(pyvo.dal.DALQueryError, match=cause) as caught:
+        service.tap.run_sync(query)
+    assert ".py" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "cause"),
+    [
+        ({"LANG": "SQL"}, "LANG=ADQL"),
+        ({"MAXREC": "-1"}, "whole number"),
+        ({"RESPONSEFORMAT": "text/csv\r\nX-Injected: 1"}, "Choose one of"),
+        ({"REQUEST": "other"}, "doQuery"),
+    ],
+)
+def test_bad_parameters(service, parameters, cause):
+    assert cause in service.refusal(service.sync("SELECT 1", **parameters))
+
+
+def test_text_stays_text(service):
+    text = "</TD><x a='&amp;'>]]> δ"
+    literal = text.replace("'", "''")
+    response = service.http.get("/tap/sync", params={"lang": "ADQL", "query": f"SELECT '{literal}' AS \"{text}\""})
+    root = ElementTree.fromstring(response.content)
+    assert (root.find(".//{*}FIELD").get("name"), root.find(".//{*}TD").text) == (text, text)
+
+
+def test_a_broken_linked_file_is_not_named(start, tmp_path):
+    file = tmp_path / "linked.parquet"
+    pq.write_table(photozdb.simulate(100), file)
+    with photozdb.connect("sky.duckdb") as con:
+        photozdb.load(con, file, name="lake", link=True)
+    with start(tmp_path / "sky.duckdb", tmp_path) as service:
+        assert service.sync("SELECT COUNT(*) FROM lake", FORMAT="csv").text.split() == ["count", "100"]
+        file.write_text("no longer Parquet")
+        assert "linked.parquet" not in service.refusal(service.sync("SELECT * FROM lake"), 500)
+    assert "linked.parquet" in (tmp_path / "log").read_text()
+
+
+def test_answers_are_not_crossed(service, expected):
+    def ask(place):
+        query = f"{ESTIMATES} WHERE id = {expected[0][place]}"
+        return [float(cell) for cell in service.sync(query, FORMAT="csv").text.split()[1].split(",")]
+
+    with ThreadPoolExecutor(32) as threads:
+        ids, estimates = zip(*threads.map(ask, range(128)), strict=True)
+    assert list(ids) == expected[0][:128]
+    np.testing.assert_allclose(estimates, expected[1][:128], atol=1e-4)
+
+
+@pytest.mark.skipif(not shutil.which("stilts"), reason="stilts is not on PATH")
+def test_taplint(service):
+    words = ["stilts", "taplint", f"tapurl={service.url}/tap", "report=EWS"]
+    report = subprocess.run(words, capture_output=True, text=True, check=True).stdout
+    assert "S-MDQ-QNUM" in report
+    # taplint wants a service with uploads to fetch them by URL too. This one will not, and does not claim to.
+    (complaint,) = re.findall("^[EW]-.*", report, re.MULTILINE)
+    assert re.match("E-CAP-MUPM.*#upload-http not declared", complaint)
