@@ -92,9 +92,9 @@ def parse(query: str) -> exp.Query:
     except TokenError as error:
         raise PhotozError("the query has a quotation mark or a comment that is not closed. Close it.") from error
     except ParseError as error:
+        if isinstance(error.__cause__, RecursionError):
+            raise PhotozError("the query is nested too deeply. Make it simpler.") from error
         raise PhotozError(_syntax_error(error.errors[0] if error.errors else {})) from error
-    except RecursionError as error:
-        raise PhotozError("the query is nested too deeply. Make it simpler.") from error
     if not isinstance(tree, exp.Query):
         raise PhotozError("ADQL has only SELECT. Start the query with SELECT or WITH.")
     _check_nodes(tree)

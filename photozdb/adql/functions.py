@@ -8,6 +8,13 @@ from photozdb.adql import geometry
 from photozdb.adql.calls import name_of, sql
 from photozdb.errors import PhotozError
 
+MOST_TEXT = 1_000
+# Repeated joining could make gigabytes of text, which DuckDB's memory limit does not count. The list lets the
+# value be named twice and worked out once.
+_BOUNDED = (
+    "list_transform([{}], lambda joined: CASE WHEN length(joined) > {most} "
+    "THEN error('the query made text of over {most} characters. Join or cast less.') ELSE joined END)[1]"
+)
 _AGGREGATES = ("avg", "count", "max", "min", "sum", "median", "stddev")
 _UNARY = ("abs", "acos", "asin", "atan", "ceiling", "cos", "cot", "degrees", "exp", "floor", "log10", "radians")
 # The SQL for each number of arguments.
@@ -90,12 +97,18 @@ def _estimator(call: exp.Expr) -> str:
     return f"struct_extract({whole}, '{form.field}')" if form.field else whole
 
 
+def as_text(*parts: exp.Expr) -> str:
+    """The parts joined, as by `||`."""
+    return _BOUNDED.format(" || ".join(f"CAST({sql(part)} AS VARCHAR)" for part in parts), most=MOST_TEXT)
+
+
 def _cast(call: exp.Expr) -> str:
     value, kind, *length = call.expressions
     if kind.name not in _TYPES or len(length) > (_TYPES[kind.name] == "VARCHAR"):
         raise PhotozError(f"CAST has no such type. Choose one of: {', '.join(sorted(_TYPES))}.")
-    cast = f"CAST({sql(value)} AS {_TYPES[kind.name]})"
-    return f"left({cast}, {sql(length[0])})" if length else cast
+    if _TYPES[kind.name] != "VARCHAR":
+        return f"CAST({sql(value)} AS {_TYPES[kind.name]})"
+    return f"left({as_text(value)}, {sql(length[0])})" if length else as_text(value)
 
 
 def _coalesce(call: exp.Expr) -> str:

@@ -6,13 +6,6 @@ from photozdb.adql import functions, geometry
 from photozdb.adql.calls import name_of, sql
 from photozdb.formats.metadata import free_name
 
-MOST_TEXT = 1_000
-# Repeated joining could make gigabytes of text, which DuckDB's memory limit does not count. The list lets the
-# value be named twice and worked out once.
-_JOINED = (
-    "list_transform([{} || {}], lambda joined: CASE WHEN length(joined) > {most} "
-    "THEN error('|| made text of over {most} characters. Join less.') ELSE joined END)[1]"
-)
 _TAKING_SHAPES = ("circle", "contains", "intersects", "distance", "coord1", "coord2")
 
 
@@ -42,7 +35,7 @@ def _translated(node: exp.Expr) -> str | None:
         # DuckDB would make it a DECIMAL, whose products overflow.
         return f"{node.name}e0"
     if isinstance(node, exp.DPipe):
-        return _JOINED.format(*(f"CAST({sql(part)} AS VARCHAR)" for part in (node.left, node.right)), most=MOST_TEXT)
+        return functions.as_text(node.left, node.right)
     if name_of(node) in ("point", "circle") and name_of(node.parent) in _TAKING_SHAPES:
         return None
     if isinstance(node, exp.Anonymous):

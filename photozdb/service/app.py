@@ -74,7 +74,7 @@ def _descriptions(
 
     @router.get("/")
     @router.get("/tap")
-    async def page(request: Request) -> Response:
+    async def page() -> Response:
         return FileResponse(_PAGE / "index.html")
 
     @router.get("/holdings")

@@ -13,19 +13,9 @@ from photozdb import adql
 from photozdb.adql import functions, translation
 from photozdb.adql.calls import name_of
 from photozdb.errors import PhotozError
-from photozdb.service import tapschema
+from photozdb.service import expansion, tapschema
 from photozdb.service.holdings import CATALOGS, Table
 from photozdb.sqltext import quote
-
-# DuckDB cannot be interrupted while it expands macros and aliases, and each level of them multiplies the work.
-MOST_TERMS = 20_000
-# How many copies of its arguments a function's SQL may hold.
-_COPIES = dict.fromkeys(["ab", "nanomaggies", "contains", "intersects", "distance"], 8) | {
-    **dict.fromkeys([*functions.ESTIMATORS, "nullif"], 2),
-    **dict.fromkeys(functions.TABLE_FUNCTIONS, 16),
-}
-# The parts of a SELECT that define names for the rest of it.
-_READ_FIRST = {"with_": -3, "from_": -2, "joins": -1}
 
 
 @dataclass(frozen=True)
@@ -40,10 +30,9 @@ class Admitted:
 
 def admit(query: str, published: Sequence[Table]) -> Admitted:
     tree = adql.parse(query)
-    if any(len(text.name) > translation.MOST_TEXT for text in tree.find_all(exp.Literal)):
-        raise PhotozError(f"the query holds a value of over {translation.MOST_TEXT:,} characters. Shorten it.")
-    if _terms(tree, {}) > MOST_TERMS:
-        raise PhotozError(f"the query expands to over {MOST_TERMS:,} terms. Nest fewer functions and aliases.")
+    if any(len(text.name) > functions.MOST_TEXT for text in tree.find_all(exp.Literal)):
+        raise PhotozError(f"the query holds a value of over {functions.MOST_TEXT:,} characters. Shorten it.")
+    expansion.check(tree)
     estimates = {
         item.alias.lower(): functions.ESTIMATORS[name]
         for item in translation.result_columns(tree)
@@ -51,25 +40,6 @@ def admit(query: str, published: Sequence[Table]) -> Admitted:
     }
     computed, tables = _computed(tree), _resolve(tree, published)
     return Admitted(adql.to_duckdb(tree), tables, computed, estimates)
-
-
-def _terms(node: exp.Expr, named: dict[str, int]) -> int:
-    """The most terms that the node can become. `named` holds that of each alias met so far."""
-    if isinstance(node, exp.Column | exp.Table) and node.name.lower() in named and not node.args.get("joins"):
-        return named[node.name.lower()]
-    terms = 1
-    for child in sorted(node.iter_expressions(), key=lambda child: _READ_FIRST.get(child.arg_key or "", 0)):
-        if not isinstance(child, exp.Identifier):
-            terms = min(terms + _copies(node, child) * _terms(child, named), MOST_TERMS + 1)
-    if isinstance(node, exp.Alias | exp.CTE):
-        named[node.alias.lower()] = max(terms, named.get(node.alias.lower(), 0))
-    return terms
-
-
-def _copies(node: exp.Expr, child: exp.Expr) -> int:
-    if child is node.this and isinstance(node, exp.Case | exp.Between | exp.In):
-        return len(node.args["ifs"]) if isinstance(node, exp.Case) else 2
-    return _COPIES.get(name_of(node) or "", 1)
 
 
 def _computed(tree: exp.Query) -> dict[str, set[str]]:

@@ -9,7 +9,7 @@ from xml.parsers import expat
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from photozdb.adql.translation import MOST_TEXT
+from photozdb.adql.functions import MOST_TEXT
 from photozdb.errors import PhotozError, one_line
 from photozdb.formats import metadata, tables
 from photozdb.service.holdings import TAP_UPLOAD, Table

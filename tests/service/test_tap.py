@@ -15,6 +15,7 @@ from astropy.table import Table
 import photozdb
 from photozdb.adql.functions import ESTIMATORS
 
+needs_stilts = pytest.mark.skipif(not shutil.which("stilts"), reason="stilts is not on PATH")
 ESTIMATES = "SELECT id, photoz(u, g, r, i, z, w1, w2) AS z_phot FROM qso"
 READERS = {
     "votable": lambda file: Table.read(file, format="votable"),
@@ -96,6 +97,7 @@ def test_functions_and_limits_are_declared_and_examples_run(service):
         ("SELECT photoz_pdf('near', u, g, r, i, z) FROM qso", "gives no p"),
         ("SELECT CAST('<b>&' AS INTEGER)", "'<b>&'"),
         (f"SELECT a || a FROM (SELECT '{'x' * 600}' AS a) AS t", "over 1000 characters"),
+        ("SELECT CAST(photoz_grid() AS VARCHAR)", "over 1000 characters"),
         ("SELECT " + ", ".join(["photoz_grid()"] * 50), "fewer columns"),
     ],
     ids=lambda text: text[:40],
@@ -127,12 +129,16 @@ def test_text_stays_text(service):
     assert (root.find(".//{*}FIELD").get("name"), root.find(".//{*}TD").text) == (text, text)
 
 
-def test_a_broken_linked_file_is_not_named(start, tmp_path):
+def test_files_that_change_under_the_service(start, tmp_path, cli):
     file = tmp_path / "linked.parquet"
     pq.write_table(photozdb.simulate(100), file)
     with photozdb.connect("sky.duckdb") as con:
         photozdb.load(con, file, name="lake", link=True)
     with start(tmp_path / "sky.duckdb", tmp_path) as service:
+        # The manual's way to update a served database.
+        cli("load", file, "--name", "added", "--db", shutil.copy("sky.duckdb", "next.duckdb"))
+        shutil.move("next.duckdb", "sky.duckdb")
+        assert "no table 'added'" in service.refusal(service.sync("SELECT * FROM added"))
         assert service.sync("SELECT COUNT(*) FROM lake", FORMAT="csv").text.split() == ["count", "100"]
         file.write_text("no longer Parquet")
         assert "linked.parquet" not in service.refusal(service.sync("SELECT * FROM lake"), 500)
@@ -150,7 +156,15 @@ def test_answers_are_not_crossed(service, expected):
     np.testing.assert_allclose(estimates, expected[1][:128], atol=1e-4)
 
 
-@pytest.mark.skipif(not shutil.which("stilts"), reason="stilts is not on PATH")
+@needs_stilts
+def test_stilts_tapquery(service, expected):
+    query = ESTIMATES.replace("SELECT", "SELECT TOP 5")
+    words = ["stilts", "tapquery", f"tapurl={service.url}/tap", "sync=true", "ofmt=csv", f"adql={query}"]
+    found = READERS["csv"](io.BytesIO(subprocess.run(words, capture_output=True, check=True).stdout))
+    np.testing.assert_allclose(found["z_phot"], expected[1][:5], atol=1e-4)
+
+
+@needs_stilts
 def test_taplint(service):
     words = ["stilts", "taplint", f"tapurl={service.url}/tap", "report=EWS"]
     report = subprocess.run(words, capture_output=True, text=True, check=True).stdout

@@ -58,6 +58,8 @@ def test_guard_admits_only_published_tables(query):
         ("SELECT * INTO made FROM qso", "syntax"),
         (f"SELECT '{'x' * 1001}'", "1,000 characters"),
         ("SELECT " + "nanomaggies(" * 8 + "1" + ")" * 8, "expands"),
+        ("SELECT *, *, * FROM (" * 10 + "SELECT * FROM qso" + ") AS t" * 10, "expands"),
+        ("SELECT t AS a, t AS b, t AS c FROM (" * 10 + "SELECT * FROM qso" + ") AS t" * 10, "expands"),
         ("SELECT 1 AS a0" + "".join(f", a{n} + a{n} AS a{n + 1}" for n in range(30)), "expands"),
         (
             "WITH t0 AS (SELECT 1)"
@@ -71,6 +73,18 @@ def test_guard_admits_only_published_tables(query):
 def test_guard_refuses(query, cause):
     with pytest.raises(PhotozError, match=cause):
         guard.admit(query, PUBLISHED)
+
+
+def test_guard_admits_long_queries_that_do_not_multiply():
+    steps = "".join(f", t{n + 1} AS (SELECT *, u + {n} AS c{n} FROM t{n} WHERE u < 30)" for n in range(20))
+    ids = ", ".join(map(str, range(3000)))
+    bands = ", ".join(f"ab('{band}', nanomaggies(flux_{band}), ebv)" for band in "ugriz")
+    for query in (
+        f"WITH t0 AS (SELECT * FROM qso){steps} SELECT * FROM t20",
+        f"SELECT * FROM qso WHERE id IN ({ids})",
+        f"SELECT photoz({bands}) AS best, photoz_lo({bands}) FROM qso WHERE best BETWEEN 1 AND 2 ORDER BY best",
+    ):
+        assert guard.admit(query, PUBLISHED).tables == PUBLISHED
 
 
 def test_a_with_query_never_reaches_duckdb_under_its_own_name():
