@@ -16,12 +16,9 @@ HUGE = "SELECT a.ra, b.ra FROM qso AS a, qso AS b"
 
 def test_a_late_query_is_stopped_and_a_full_queue_refuses(strict):
     with ThreadPoolExecutor(3) as threads:
-        running = threads.submit(strict.sync, strict.ENDLESS)
-        busy = strict.until(
-            lambda: [r for r in threads.map(strict.sync, ["SELECT 1"] * 2) if r.status_code == 503] or running.done()
-        )
-        assert "stopped after 2 s" in strict.refusal(running.result())
-    assert "busy" in strict.refusal(busy[0], 503)
+        *late, busy = sorted(threads.map(strict.sync, [strict.ENDLESS] * 3), key=lambda answer: answer.status_code)
+    assert ["stopped after 2 s" in strict.refusal(answer) for answer in late] == [True, True]
+    assert "busy" in strict.refusal(busy, 503)
     assert strict.sync("SELECT 1").is_success
 
 
