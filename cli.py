@@ -1,6 +1,6 @@
 """Run photozdb from a checkout. The installed command is `photozdb`."""
 
-from photozdb.commands import main
+from photozdb.commands import run
 
 if __name__ == "__main__":
-    main()
+    run()

@@ -17,6 +17,7 @@ from benchmarks.timing import best, command, seconds
 
 SIZES = (1, 1_000, 2_000_000)
 BANDS = "u,g,r,i,z,w1,w2"
+UNNESTED = f"SELECT unnest(photoz_grid()) AS x, unnest(photoz_pdf({BANDS})) AS p FROM {{}}"
 QUERIES = {
     "the view alone": "SELECT sum(u + g + r + i + z + w1 + w2) FROM {}",
     "photoz": f"SELECT sum(photoz({BANDS})) FROM {{}}",
@@ -24,7 +25,7 @@ QUERIES = {
     "photoz_prob": f"SELECT sum(photoz_prob({BANDS}, z_min := 3)) FROM {{}}",
     "photoz_draw": f"SELECT sum(photoz_draw({BANDS})) FROM {{}}",
     "photoz_pdf": f"SELECT sum(photoz_pdf({BANDS})[100]) FROM {{}}",
-    "a stacked p(z)": f"SELECT x, sum(p) FROM (SELECT unnest(photoz_grid()) x, unnest(photoz_pdf({BANDS})) p FROM {{}}) GROUP BY x",
+    "a stacked p(z)": f"SELECT x, sum(p) FROM ({UNNESTED}) GROUP BY x",
     "ab": "SELECT sum(ab('u', raw_u, ebv := ebv)) FROM {}",
     "nanomaggies": "SELECT sum(nanomaggies(raw_u)) FROM {}",
     "photoz_metrics": "FROM photoz_metrics('{}', z_spec, r / 10)",

@@ -1,3 +1,3 @@
-from photozdb.commands import main
+from photozdb.commands import run
 
-main()
+run()

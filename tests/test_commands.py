@@ -118,13 +118,12 @@ def test_a_lone_null_is_a_row_of_csv_and_nan_is_null_in_json(cli):
     ("words", "unwanted"),
     [
         (["--help"], {"numpy", "duckdb", "pyarrow"}),
-        (["sql", ONE_LINE], {"sklearn", "pandas", "astropy", "matplotlib", "sqlglot"}),
+        (["sql", ONE_LINE], {"sklearn", "pandas", "astropy", "matplotlib", "sqlglot", "scipy.linalg"}),
     ],
 )
 def test_heavy_libraries_are_imported_on_use(words, unwanted):
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "photozdb", *words], capture_output=True, text=True
-    )
+    command = [sys.executable, "-X", "importtime", "-m", "photozdb", *words]
+    _, done = (subprocess.run(command, capture_output=True, text=True) for _ in range(2))  # the first may compile
     assert done.returncode == 0
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "click" in imported and not imported & unwanted

@@ -1,5 +1,7 @@
 """The command line. Each command is a thin wrapper on the Python function of its name, imported on use."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -47,6 +49,15 @@ class _Misuse(click.ClickException):
 @click.version_option(photozdb.__version__, prog_name="photozdb")
 def main() -> None:
     """Photometric redshifts inside DuckDB. Try: photozdb demo"""
+
+
+def run() -> None:
+    """`main`, as the whole of a process."""
+    # Importing numba makes a great many objects and no garbage. Collecting among them, during the imports and again
+    # at exit, takes a fifth of a one-line query's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    main()
 
 
 for command in (*catalogs.COMMANDS, *models.COMMANDS, *estimates.COMMANDS, *reproduce.COMMANDS, *serve.COMMANDS):

@@ -88,7 +88,7 @@ def _form(name: str, named: dict[str, str], count: int) -> str:
         "model VARCHAR := NULL",
         *map(" ".join, named.items()),
     ]
-    key = f"_photoz_key([{', '.join(f'alias({m})' for m in magnitudes)}], model)"
+    key = f"_photoz_key(concat(''{''.join(f', _photoz_text({m})' for m in magnitudes)}), model)"
     return f"({', '.join(parameters)}) AS _{name}({', '.join([key, *named, *magnitudes])})"
 
 

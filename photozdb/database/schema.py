@@ -45,6 +45,20 @@ def transaction(con: Connection) -> Iterator[None]:
         raise
 
 
+@contextmanager
+def setting(con: Connection, name: str, wanted: str) -> Iterator[None]:
+    """Change a setting of the whole database for a while. On a cursor, since a failed transaction runs no SET."""
+    with con.cursor() as cursor:
+        usual, is_locked = rows(cursor, "SELECT current_setting(?), current_setting('lock_configuration')", [name])[0]
+        if not is_locked:
+            cursor.execute(f"SET {name} = ?", [wanted])
+        try:
+            yield
+        finally:
+            if not is_locked:
+                cursor.execute(f"SET {name} = ?", [usual])
+
+
 def _steps() -> list[Path]:
     return sorted(sqltext.folder("migrations").glob("*.sql"))
 

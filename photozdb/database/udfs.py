@@ -40,7 +40,7 @@ def _estimates(key: str, magnitudes: tuple[Column, ...]) -> Estimates:
     model = session.model(entry)
     expected = [model.info.bands[index].lower() for index in model.band_indices(len(magnitudes), entry.name)]
     bands = {*KNOWN_BANDS, *(band.lower() for band in model.info.bands)}
-    for name, band in zip(names.lower().split(","), expected, strict=True):
+    for name, band in zip(names.lower().split(","), expected, strict=False):
         if name in bands and name != band:
             raise PhotozError(
                 f"model {entry.name!r} takes {model.signature}, but got column {name} in the place of {band}. "

@@ -53,7 +53,7 @@ def _unnested(table: pa.Table) -> pa.Table:
 
 def plain(reader: pa.RecordBatchReader) -> pa.RecordBatchReader:
     """A struct becomes a column for each field, `name.field`, and anything else that does not fit becomes text."""
-    fields, taken = [], set()
+    fields, taken = [], set[str]()
     for field in _unnested(pa.Table.from_batches([], reader.schema)).schema:
         name = metadata.free_name(field.name, {*map(str.lower, taken)}) if field.name in taken else field.name
         taken.add(name)

@@ -1,22 +1,35 @@
 """How kernels are compiled, and how stored arrays are checked before a kernel sees them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 # A tree of NumPy arrays: what a fit returns and a model file stores.
 Arrays = dict[str, Any]
 
 
+class _QuickCache(FunctionCache):
+    """numba imports its whole compiler, and SciPy, before it looks in its cache: a third of a one-line query's time.
+    Machine code from disk needs only the runtime."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+        return None
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, and keep the machine code on disk."""
-    try:
-        return numba.njit(function, nogil=True, error_model="numpy", cache=True)
-    except RuntimeError:
-        # Neither the install nor the user's cache folder is writable.
-        return numba.njit(function, nogil=True, error_model="numpy")
+    compiled: Any = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # neither the install nor the user's cache folder is writable
+        compiled._cache = _QuickCache(function)
+    return compiled
 
 
 def inline(function: Callable[..., Any]) -> Any:

@@ -108,34 +108,45 @@ def _smooth(block: np.ndarray, smoothed: np.ndarray) -> None:
         sharpness = 1.0 / sqrt(width * width + _SMOOTHING)
         store(smoothed, 4 * k + _WEIGHT, 0, _part(block, k, _WEIGHT) * sharpness)
         store(smoothed, 4 * k + _MEAN, 0, _part(block, k, _MEAN))
-        store(smoothed, 4 * k + _SHARPNESS, 0, sharpness * sharpness)
+        store(smoothed, 4 * k + _SHARPNESS, 0, sharpness * sharpness * (0.5 / 16))
 
 
 @inline
-def _shift(smoothed: np.ndarray, y: Any) -> tuple[Any, Any]:
-    """The smoothed density at y, and the next y of a mean shift."""
-    density, pull, pulled = splat(0.0), splat(0.0), splat(0.0)
+def _shift(smoothed: np.ndarray, y: Any) -> Any:
+    """The next y of a mean shift."""
+    pull, pulled = splat(0.0), splat(0.0)
     for k in range(len(smoothed) // 4):
         mean, precision = _part(smoothed, k, _MEAN), _part(smoothed, k, _SHARPNESS)
-        term = _part(smoothed, k, _WEIGHT) * exp((y - mean) * (y - mean) * precision * -0.5)
-        density += term
-        pull += term * precision
-        pulled += term * precision * mean
-    return density, pulled / pull
+        term = _part(smoothed, k, _WEIGHT) * precision * _bell(y - mean, precision)
+        pull += term
+        pulled += term * mean
+    return pulled / pull
+
+
+@inline
+def _bell(gap: Any, precision: Any) -> Any:
+    """exp(−t) as (1 − t/16)^16, which is near enough for finding a peak, and much quicker. `_smooth` has put the 16 in
+    `precision`. The floor keeps products clear of subnormals."""
+    value = maximum(1.0 - gap * gap * precision, 0.0625)
+    for _ in range(4):
+        value *= value
+    return value
 
 
 @inline
 def _climb(smoothed: np.ndarray, avoid: Any, steps: int) -> tuple[Any, Any]:
     """Climb from the best component that is well away from `avoid`. Gives y, and the last step's length."""
     best, y = splat(-1.0), avoid
-    for k in range(len(smoothed) // 4):
-        mean = _part(smoothed, k, _MEAN)
-        density, shifted = _shift(smoothed, mean)
+    for start in range(len(smoothed) // 4):
+        mean, density = _part(smoothed, start, _MEAN), splat(0.0)
+        for k in range(len(smoothed) // 4):
+            bell = _bell(mean - _part(smoothed, k, _MEAN), _part(smoothed, k, _SHARPNESS))
+            density += _part(smoothed, k, _WEIGHT) * bell
         better = (density > best) & (absolute(mean - avoid) > 1.5 * _SEPARATION)
-        best, y = where(better, density, best), where(better, shifted, y)
+        best, y = where(better, density, best), where(better, mean, y)
     previous = y
     for _ in range(steps):
-        previous, y = y, _shift(smoothed, y)[1]
+        previous, y = y, _shift(smoothed, y)
     return y, absolute(y - previous)
 
 
@@ -173,7 +184,7 @@ def peak(outputs: np.ndarray, z_top: float) -> np.ndarray:
     for start in range(0, outputs.shape[1], LANES):
         _unpack(outputs, start, 0.0, np.log1p(z_top), block)
         _smooth(block, smoothed)
-        store(z_phot, 0, start, _redshift(_climb(smoothed, splat(-1.0), 3)[0], z_top))
+        store(z_phot, 0, start, _redshift(_climb(smoothed, splat(-1.0), 4)[0], z_top))
     return z_phot
 
 
@@ -187,7 +198,7 @@ def odds_and_second_peak(outputs: np.ndarray, z_top: float, z_phot: np.ndarray) 
         _smooth(block, smoothed)
         inside = _ends(block, top)[1]
         first = log(load(z_phot, 0, start) + 1.0)
-        second, last_step = _climb(smoothed, first, 8)
+        second, last_step = _climb(smoothed, first, 9)
         # A shoulder of the first peak is still sliding towards it.
         distinct = (absolute(second - first) > _SEPARATION) & (last_step < 0.002)
         distinct = distinct & (_odds(block, second, top, inside) > _LEAST_ODDS)

@@ -64,11 +64,6 @@ class Sampler:
             for _, low, high, _ in _LIMITS
         ]
 
-    def pool(self, rows: np.ndarray) -> np.ndarray:
-        """`rows` to draw from, with those that have optional bands twice if they are the fewer."""
-        rich = rows[~np.isnan(self._rows[np.ix_(rows, self._optional)]).all(axis=1)]
-        return np.concatenate([rows, rich]) if 2 * len(rich) < len(rows) else rows
-
     def __call__(self, rng: np.random.Generator, chosen: np.ndarray) -> np.ndarray:
         """The clean table of the rows `chosen`."""
         rows = self._rows.take(chosen, axis=0)

@@ -21,12 +21,14 @@ from photozdb.methods.settings import check_range
 from photozdb.photometry import Photometry
 from photozdb.threads import in_threads
 
-_JITTERS = 0.012 * 1.5 ** np.arange(11)
+_JITTERS = 0.012 * 1.33 ** np.arange(15)
+# Averaging networks smooths too, so they need less noise than one network does.
+_FOR_ENSEMBLE = 0.8
 _FOLDS = 6
 # Two folds are scored, and more until they hold this many rows.
 _VALIDATION_ROWS = 8_000
 # The share of redshifts that one network's 68 % intervals should hold. Averaging networks adds the rest.
-_COVERAGE = 0.672
+_COVERAGE = 0.665
 # Redshifts drawn for each row that the last network sees, evenly spread over its p(z).
 _DRAWS = 4
 
@@ -34,7 +36,7 @@ _DRAWS = 4
 @dataclass(frozen=True)
 class Settings:
     components: int = 12
-    width: int = 64
+    width: int = 48  # of the last network. Those that it learns from have 16 more units a layer
     nets: int = 4
     steps: int = 0  # for each network; 0 chooses it from the number of rows
 
@@ -69,11 +71,20 @@ def fit(
     # About what three rounds of cross-validation, the ensemble and the last network will take.
     with progress("Training", steps * (3 * _folds_scored(len(z_spec)) + settings.nets + 3)) as advance:
         encode, sample = encoding.Encoder(scale, photometry), encoding.Sampler(clean, optional)
-        trainer = _Trainer(encode, sample, clean, z_spec.astype(np.float32), settings, steps, seed, advance)
+        copies = _copies(encode(clean), clean[optional])
+        trainer = _Trainer(encode, sample, clean, copies, z_spec.astype(np.float32), settings, steps, seed, advance)
         jitter, teachers = trainer.choose_jitter()
         everything = np.arange(len(z_spec))
         teachers += in_threads(lambda n: trainer.teacher(everything, jitter, _FOLDS + n), range(settings.nets))
         return scale | trainer.student(teachers, jitter) | {"z_top": np.array([trainer.z_top])}
+
+
+def _copies(inputs: np.ndarray, optional: np.ndarray) -> np.ndarray:
+    """How often to draw each row. A network neglects what is rare: extreme colours, and optional bands if few
+    rows have them. Since the redshift plays no part in the choice, p(z) is not biased by it."""
+    extremity = np.abs(inputs[1 : len(inputs) // 2]).max(axis=0)
+    is_rich = ~np.isnan(optional).all(axis=0)
+    return 1 + 3 * (extremity > np.percentile(extremity, 95)) + (is_rich & (is_rich.mean() < 0.5))
 
 
 def _folds_scored(n_rows: int) -> int:
@@ -85,6 +96,7 @@ class _Trainer:
     encode: encoding.Encoder
     sample: encoding.Sampler
     clean: np.ndarray
+    copies: np.ndarray
     z_spec: np.ndarray
     settings: Settings
     steps: int
@@ -113,20 +125,22 @@ class _Trainer:
         for step in (1, -1):
             while 0 <= rung + step < len(_JITTERS) and attempt(rung + step)[0] < attempt(rung)[0]:
                 rung += step
-        return _JITTERS[rung], attempt(rung)[1]
+        return _FOR_ENSEMBLE * _JITTERS[rung], attempt(rung)[1]
 
     def teacher(self, rows: np.ndarray, jitter: float, number: int) -> Network:
-        pool = self.sample.pool(rows)
+        pool = rows.repeat(self.copies[rows])
 
         def draw(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
             chosen = rng.choice(pool, count)
             return self._inputs(rng, chosen, jitter), self.z_spec[chosen]
 
-        arrays = self._train(draw, number, steps=self.steps, decay=max(0.12, 1.5 * jitter))
+        arrays = self._train(
+            draw, number, width=self.settings.width + 16, steps=self.steps, decay=max(0.12, 1.5 * jitter)
+        )
         return Network(arrays, 2 * len(self.clean))
 
     def student(self, teachers: list[Network], jitter: float) -> Arrays:
-        pool = self.sample.pool(np.arange(len(self.z_spec)))
+        pool = np.arange(len(self.z_spec)).repeat(self.copies)
 
         def draw(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
             inputs = self._inputs(rng, rng.choice(pool, count), jitter)
@@ -140,7 +154,7 @@ class _Trainer:
 
         # Drawn redshifts never repeat, so this network cannot overfit and gains from a long run.
         steps = min(6 * self.steps, self.steps + 20_000)
-        return self._train(draw, _FOLDS + self.settings.nets, steps=steps, decay=0.01)
+        return self._train(draw, _FOLDS + self.settings.nets, width=self.settings.width, steps=steps, decay=0.01)
 
     def _inputs(self, rng: np.random.Generator, chosen: np.ndarray, jitter: float) -> np.ndarray:
         inputs = self.encode(self.sample(rng, chosen))
@@ -148,12 +162,12 @@ class _Trainer:
         features += np.float32(jitter) * rng.standard_normal(features.shape, np.float32)
         return inputs
 
-    def _train(self, draw: descent.Draw, number: int, *, steps: int, decay: float) -> Arrays:
+    def _train(self, draw: descent.Draw, number: int, *, width: int, steps: int, decay: float) -> Arrays:
         count, y = self.settings.components, np.log1p(self.z_spec)
         means = np.quantile(y, (np.arange(count) + 0.5) / count) / mixture.MEAN_SCALE
         biases = np.concatenate([np.zeros(count), means, np.full(count, np.log(y.std() / 2 + 1e-3))])
         return descent.train(
-            [2 * len(self.clean), *[self.settings.width] * 3],
+            [2 * len(self.clean), width, width, width],
             biases,
             draw,
             lambda outputs, z_spec: mixture.loss_slopes(outputs, z_spec)[1],

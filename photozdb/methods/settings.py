@@ -40,6 +40,11 @@ def check_range(settings: Any, **ranges: tuple[float, float]) -> None:
             raise PhotozError(f"parameter {name} must be from {low:g} to {high:g}, not {show(value)}.")
 
 
+def check_seed(seed: int) -> None:
+    if not 0 <= seed < 2**32:
+        raise PhotozError(f"--seed must be from 0 to {2**32 - 1}, not {seed}.")
+
+
 def one_each(name: str, values: tuple[T, ...], count: int, of: str) -> tuple[T, ...]:
     """A setting that is given once, or once for each bin or group."""
     if len(values) not in (1, count):
@@ -50,6 +55,10 @@ def one_each(name: str, values: tuple[T, ...], count: int, of: str) -> tuple[T, 
 def show(value: Any) -> str:
     """A value as it would be typed."""
     return ",".join(f"{item:g}" if isinstance(item, float) else str(item) for item in _items(value))
+
+
+def in_words(settings: Mapping[str, Any]) -> str:
+    return " ".join(f"{key}={show(value)}" for key, value in settings.items())
 
 
 def _items(value: Any) -> list[Any]:

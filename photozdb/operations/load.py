@@ -75,7 +75,9 @@ def load(
                 view.create(con, catalog)
                 return changed(catalog, reading=changed(catalog.reading, report=_report(con, catalog))), added
 
-    catalog, added = inputs.retrying(con, attempt)
+    # ALP-RD takes a third of the time of a load, to make floats of full precision a sixth smaller.
+    with schema.setting(con, "disabled_compression_methods", "alprd"):
+        catalog, added = inputs.retrying(con, attempt)
     done = f"Linked {name!r}" if link else f"{'Appended' if append else 'Loaded'} {added:,} rows to {name!r}"
     inputs.tell(done, catalog.reading.report)
     return added

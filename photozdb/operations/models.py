@@ -9,7 +9,7 @@ from photozdb.database import registry, schema
 from photozdb.database.schema import Connection
 from photozdb.database.session import load, session
 from photozdb.errors import PhotozError
-from photozdb.methods.settings import show
+from photozdb.methods.settings import in_words, show
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,7 +61,7 @@ def _show(con: Connection, name: str | None = None) -> "pd.DataFrame":
     facts |= {"created": entry.created and f"{entry.created:%Y-%m-%d %H:%M:%S} UTC"}
     facts |= {key: info[key] for key in ("method", "filters", "bands", "optional", "seed")}
     for label, settings in zip(("parameters", "parameters without optional bands"), info["parameters"], strict=False):
-        facts[label] = " ".join(f"{key}={show(setting)}" for key, setting in settings.items())
+        facts[label] = in_words(settings)
     facts |= {f"training {key}": fact for key, fact in info["source"].items()}
     facts |= {f"held-out {key}": fact for key, fact in info["scores"].items()}
     return pd.DataFrame(

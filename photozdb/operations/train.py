@@ -49,8 +49,7 @@ def train(
     chosen = settings.parse(methods.get(method).Settings, dict(pairs(params, "--param")))
     if not 0 <= holdout < 1:
         raise PhotozError(f"--holdout is the share of rows kept for scoring: from 0 to below 1, not {holdout}.")
-    if not 0 <= seed < 2**32:
-        raise PhotozError(f"--seed must be from 0 to {2**32 - 1}, not {seed}.")
+    settings.check_seed(seed)
     schema.check_writable(con)
     ready(con)
     source = record.get(con, catalog)
@@ -67,7 +66,7 @@ def train(
     if tune and method == "mdn":
         notice("mdn always tunes itself, so --tune changes nothing.")
     elif tune:
-        notice("Tuning chose " + " ".join(f"{k}={settings.show(v)}" for k, v in model.info.parameters[0].items()))
+        notice("Tuning chose " + "; without optional bands, ".join(map(settings.in_words, model.info.parameters)))
 
     # A second row of a training object may have fallen in the next cell, and so on the other side.
     held_out = held_out[~model.has_seen(held_out.objects)]

@@ -10,6 +10,7 @@ from photozdb.console import notice
 from photozdb.database.functions import ready
 from photozdb.database.schema import Connection
 from photozdb.errors import PhotozError
+from photozdb.methods.settings import check_seed
 from photozdb.operations import plots
 from photozdb.operations.reproduce import cuts, han, papers, report, zhang
 
@@ -37,8 +38,7 @@ def reproduce(
         raise PhotozError(f"{paper} splits its sample once. Leave out --rounds, or try another --seed.")
     if rounds is not None and not 1 <= rounds <= 1000:
         raise PhotozError(f"--rounds must be from 1 to 1000, not {rounds}.")
-    if not 0 <= seed < 2**32:
-        raise PhotozError(f"--seed must be from 0 to {2**32 - 1}, not {seed}.")
+    check_seed(seed)
     ready(con)
     source = record.get(con, catalog)
     sample, notes = cuts.read(con, source, where, quality=not is_han)

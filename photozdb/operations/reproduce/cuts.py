@@ -17,8 +17,6 @@ BANDS = (*OPTICAL, *WISE)
 # Two thirds of these are enough for each fold of a cross-validation to hold the largest k.
 FEWEST_ROWS = 150
 _LARGEST_ERROR = 5
-_ERROR_ARRAYS = ("err_psfmag", "psfmagerr")
-_ERROR_PATTERNS = ("psfmagerr_{}", "modelmagerr_{}", "{}magerr", "e_{}mag", "{}_err", "err_{}")
 
 
 def read(con: Connection, catalog: Catalog, where: str | None, *, quality: bool) -> tuple[Sample, list[str]]:
@@ -61,9 +59,11 @@ def _quality_tests(con: Connection, catalog: Catalog) -> dict[str, str | None]:
     view = con.sql(f"FROM {catalog.view}")
     is_array = {name.lower(): str(kind).endswith("]") for name, kind in zip(view.columns, view.types, strict=True)}
     warnings = [quote(name) for name in NAMES["warning"] if is_array.get(name) is False]
-    errors = [[f"{quote(name)}[{place}]" for place in range(1, 6)] for name in _ERROR_ARRAYS if is_array.get(name)]
+    errors = [
+        [f"{quote(name)}[{place}]" for place in range(1, 6)] for name in NAMES["error_arrays"] if is_array.get(name)
+    ]
     # All five must be there: by itself, z_err is the error of a redshift.
-    named = ([pattern.format(band) for band in OPTICAL] for pattern in _ERROR_PATTERNS)
+    named = ([pattern.format(band) for band in OPTICAL] for pattern in NAMES["errors"])
     errors += [[*map(quote, names)] for names in named if all(is_array.get(name) is False for name in names)]
 
     def any_of(columns: list[str], test: str) -> str:
