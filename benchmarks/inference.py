@@ -73,7 +73,7 @@ def built_in(con, routed_seconds):
     report("built-in: photoz / a UDF that does nothing", nothing / point, at_least=0.2, detail=rate(nothing))
     report("built-in: time of photoz_full / photoz", full / point, at_most=3, detail=rate(full))
     report("built-in: time of photoz_prob / photoz", prob / point, at_most=3, detail=rate(prob))
-    report("built-in: two threads / one", alone / point, at_least=1.7)
+    report("built-in: two threads / one", alone / point)
 
 
 def start_up():

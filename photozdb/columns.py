@@ -8,27 +8,54 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from photozdb.kernels.compiled import brief
+
 
 def stack(columns: Sequence[pa.ChunkedArray]) -> np.ndarray:
     """Columns of float64 as one (columns, rows) table."""
     joined = pa.concat_arrays([chunk for column in columns for chunk in column.chunks] or [pa.nulls(0, pa.float64())])
     validity, content = joined.buffers()
     table = np.frombuffer(content, np.float64, len(joined))
-    if joined.null_count:
-        table[np.unpackbits(np.frombuffer(validity, np.uint8), count=len(joined), bitorder="little") == 0] = np.nan
+    if validity is not None:
+        _mark_nulls(table, np.frombuffer(validity, np.uint8))
     return table.reshape(len(columns), -1)
 
 
-def _validity(present: np.ndarray) -> pa.Buffer:
-    return pa.py_buffer(np.packbits(present, bitorder="little"))
+@brief
+def _mark_nulls(values: np.ndarray, validity: np.ndarray) -> None:
+    for byte in range((len(values) + 7) // 8):
+        if validity[byte] != 255:
+            for place in range(8 * byte, min(8 * byte + 8, len(values))):
+                values[place] = values[place] if validity[byte] >> (place & 7) & 1 else np.nan
+
+
+@brief
+def _mark_valid(values: np.ndarray, validity: np.ndarray) -> None:
+    validity[:] = 255
+    for place in range(len(values)):
+        if np.isnan(values[place]):
+            validity[place >> 3] ^= 1 << (place & 7)
+
+
+@brief
+def _copy(values: np.ndarray, target: np.ndarray) -> None:
+    for place in range(len(values)):
+        target[place] = values[place]
+
+
+# Buffers are Arrow's own. One that wrapped a NumPy array would make DuckDB take the GIL again to free it.
+def _validity(values: np.ndarray) -> pa.Buffer:
+    buffer = pa.allocate_buffer((len(values) + 7) // 8)
+    _mark_valid(values, np.frombuffer(buffer, np.uint8))
+    return buffer
 
 
 def column(values: np.ndarray) -> pa.Array:
     """Flags as INTEGER, and anything else as DOUBLE."""
-    if values.dtype == np.int32:
-        return pa.Array.from_buffers(pa.int32(), len(values), [None, pa.py_buffer(values)])
-    buffers = [_validity(~np.isnan(values)), pa.py_buffer(values.astype(np.float64))]
-    return pa.Array.from_buffers(pa.float64(), len(values), buffers)
+    kind, dtype = (pa.int32(), np.int32) if values.dtype == np.int32 else (pa.float64(), np.float64)
+    content = pa.allocate_buffer(len(values) * kind.byte_width)
+    _copy(values, np.frombuffer(content, dtype))
+    return pa.Array.from_buffers(kind, len(values), [_validity(values), content])
 
 
 def lists(table: np.ndarray) -> pa.Array:
@@ -36,5 +63,5 @@ def lists(table: np.ndarray) -> pa.Array:
     kind = pa.from_numpy_dtype(table.dtype)
     items = pa.Array.from_buffers(kind, table.size, [None, pa.py_buffer(np.ascontiguousarray(table).ravel())])
     offsets = np.arange(len(table) + 1, dtype=np.int32) * np.int32(table.shape[1])
-    buffers = [_validity(~np.isnan(table[:, 0])), pa.py_buffer(offsets)]
+    buffers = [_validity(np.ascontiguousarray(table[:, 0])), pa.py_buffer(offsets)]
     return pa.Array.from_buffers(pa.list_(kind), len(table), buffers, children=[items])

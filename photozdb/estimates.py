@@ -4,14 +4,15 @@ import numpy as np
 
 from photozdb.errors import PhotozError
 from photozdb.kernels import mixture
-from photozdb.model import Model, has_enough_bands
+from photozdb.kernels.compiled import brief
+from photozdb.model import Model
 from photozdb.objects import mix, uniform
-from photozdb.photometry import Flag
+from photozdb.photometry import Flag, has_enough_bands
 
 GRID_POINTS = 501
 # Rows at a time for long inputs: few enough that the working arrays stay in the processor's cache.
 _CHUNK = 4_000
-_INTERVAL = np.array([[0.16], [0.5], [0.84]], np.float32)
+_NO_ESTIMATE, _UNFAMILIAR, _CONTAMINANT = int(Flag.NO_ESTIMATE), int(Flag.UNFAMILIAR), int(Flag.CONTAMINANT)
 
 
 def z_top(model: Model, name: str) -> float:
@@ -35,9 +36,7 @@ class Estimates:
         self.model, self.name, self.magnitudes = model, name, magnitudes
         self.passed = model.band_indices(len(magnitudes), name)
         self.clean, self.band_flags = model.photometry.clean(np.ascontiguousarray(magnitudes), self.passed)
-        # NaN for rows with too few bands and 0 for the rest, to be added to an answer.
-        self._blank = np.where(has_enough_bands(self.clean), np.float32(0), np.float32(np.nan))
-        self._outputs = model.density(self.clean) if model.density else None
+        self._outputs, self._peaks = model.density(self.clean) if model.density else (None, None)
 
     @staticmethod
     def chunks(n_rows: int) -> list[slice]:
@@ -48,40 +47,30 @@ class Estimates:
         return self._outputs, z_top(self.model, self.name)
 
     def z_phot(self) -> np.ndarray:
-        if self.model.point is not None:
-            return self.model.point(self.clean) + self._blank
-        return mixture.peak(*self._mixture())[0] + self._blank
+        found = self.model.point(self.clean)[None] if self.model.point else self._peaks
+        return _blanked(found, self.band_flags)[0]
 
     def full(self) -> dict[str, np.ndarray]:
         """The fields of `photoz_full` that this model can fill."""
         model, z_phot = self.model, self.z_phot()
         fields = {"z": z_phot}
         if model.density is not None:
-            shares = _INTERVAL.repeat(len(z_phot), axis=1)
-            fields["z_lo"], fields["z_median"], fields["z_hi"] = self.quantiles(shares)
-            peaks = mixture.odds_and_second_peak(*self._mixture(), z_phot[None])
-            fields["odds"], fields["z_alt"] = peaks + self._blank
+            summary = _blanked(mixture.summary(*self._mixture(), z_phot[None]), self.band_flags)
+            fields |= zip(("z_lo", "z_median", "z_hi", "odds", "z_alt"), summary, strict=True)
 
-        inputs = model.encode_required(self.clean[model.required])
-        verdicts = model.novelty(inputs[: len(model.required)]) * np.int32(Flag.UNFAMILIAR)
-        if model.classifier is not None:
-            judged = has_enough_bands(self.clean[model.required]) & ~np.isnan(z_phot)
-            fields["p_target"] = np.where(judged, model.classifier(inputs), np.nan)
-            verdicts |= (fields["p_target"] < 0.5) * np.int32(Flag.CONTAMINANT)
-        fields["flag"] = self.band_flags | np.where(np.isnan(z_phot), np.int32(Flag.NO_ESTIMATE), verdicts)
-        return fields
+        required = _rows(self.clean, model.required)
+        inputs = model.encode_required(required)
+        p_target = model.classifier(inputs) if model.classifier else np.empty(0, np.float32)
+        fields["flag"] = _judge(self.band_flags, z_phot, required, model.novelty(inputs[: len(required)]), p_target)
+        return fields | ({"p_target": p_target} if model.classifier else {})
 
     def cdf(self, redshifts: np.ndarray) -> np.ndarray:
-        """(points, rows) -> (points, rows): the probability of a lower redshift."""
-        return mixture.cdf(*self._mixture(), np.ascontiguousarray(redshifts.clip(-1, 1e3), np.float32)) + self._blank
+        """(points, rows) -> (points, rows): the probability of a lower redshift, or NaN where that is NaN."""
+        return _blanked(mixture.cdf(*self._mixture(), np.ascontiguousarray(redshifts)), self.band_flags)
 
-    def quantiles(self, shares: np.ndarray) -> np.ndarray:
-        return mixture.quantiles(*self._mixture(), np.ascontiguousarray(shares, np.float32)) + self._blank
-
-    def probability(self, z_min: np.ndarray, z_max: np.ndarray) -> np.ndarray:
-        """An end that is NaN gives NaN."""
-        low, high = self.cdf(np.array([z_min, z_max]))
-        return np.where(np.isnan(z_min) | np.isnan(z_max), np.nan, np.maximum(high - low, 0))
+    def probability(self, ends: np.ndarray) -> np.ndarray:
+        """That of a redshift between each row's two `ends`, (2, rows)."""
+        return _between(self.cdf(ends))
 
     def pdf(self) -> np.ndarray:
         """(rows, grid): the mean density around each point, so that even a narrow p(z) integrates to 1."""
@@ -95,4 +84,39 @@ class Estimates:
         keys = np.zeros(self.clean.shape[1], np.uint64)
         for patterns in np.fmax(self.clean, 0).view(np.uint32):
             keys = mix(keys + patterns)
-        return self.quantiles(uniform(keys, seeds)[None])[0]
+        shares = uniform(keys, seeds)[None].astype(np.float32)
+        return _blanked(mixture.quantiles(*self._mixture(), shares), self.band_flags)[0]
+
+
+@brief
+def _blanked(answers: np.ndarray, flags: np.ndarray) -> np.ndarray:
+    """(answers, rows), changed in place to NaN for rows with too few bands."""
+    for row in range(len(flags)):
+        if flags[row] & _NO_ESTIMATE:
+            answers[:, row] = np.nan
+    return answers
+
+
+@brief
+def _rows(table: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    return table[indices]
+
+
+@brief
+def _between(cdf: np.ndarray) -> np.ndarray:
+    return np.where(cdf[1] < cdf[0], 0, cdf[1] - cdf[0])
+
+
+@brief
+def _judge(
+    band_flags: np.ndarray, z_phot: np.ndarray, required: np.ndarray, is_unfamiliar: np.ndarray, p_target: np.ndarray
+) -> np.ndarray:
+    """Each row's whole flag. `p_target`, if not empty, is changed to NaN where there is too little to judge by."""
+    flags, can_judge = band_flags.copy(), has_enough_bands(required)
+    for row in range(len(flags)):
+        has_estimate = not np.isnan(z_phot[row])
+        flags[row] |= _UNFAMILIAR * is_unfamiliar[row] if has_estimate else _NO_ESTIMATE
+        if len(p_target):
+            p_target[row] = p_target[row] if has_estimate and can_judge[row] else np.nan
+            flags[row] |= _CONTAMINANT * (p_target[row] < 0.5)
+    return flags

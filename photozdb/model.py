@@ -12,9 +12,7 @@ from photozdb.errors import PhotozError
 from photozdb.kernels.compiled import Arrays, require
 from photozdb.methods import contaminants, encoding, mdn, novelty, stages
 from photozdb.objects import Memory, Objects
-from photozdb.photometry import Photometry
-
-FEWEST_BANDS, MOST_BANDS = 3, 32
+from photozdb.photometry import FEWEST_BANDS, MOST_BANDS, Photometry, has_enough_bands
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,7 @@ class Model:
         )
         require(FEWEST_BANDS <= len(info.required) <= len(info.bands) <= MOST_BANDS, "its bands are malformed")
         self.info, self.arrays = info, arrays
-        self.required = info.required
+        self.required, self._every_band = info.required, np.arange(len(info.bands))
         self.photometry = Photometry(arrays["photometry"], info.bands)
         self.density: mdn.Predictor | None = None
         self.point: stages.Stages | None = None
@@ -91,7 +89,7 @@ class Model:
     def band_indices(self, count: int, name: str) -> np.ndarray:
         """Which bands `count` magnitudes stand for."""
         if count in (len(self.info.bands), len(self.required)):
-            return self.required if count == len(self.required) else np.arange(count)
+            return self.required if count == len(self.required) else self._every_band
         raise PhotozError(f"model {name!r} takes {self.signature}, but got {count} magnitudes.")
 
     @property
@@ -103,12 +101,6 @@ class Model:
         if bands == required + optional:
             return f"{', '.join(required)} and optionally {', '.join(optional)}"
         return f"{', '.join(bands)}, or just {', '.join(required)}"
-
-
-def has_enough_bands(clean: np.ndarray) -> np.ndarray:
-    """Three bands observed, of which two, and so a colour, were detected."""
-    observed = (clean > 0).sum(axis=0, dtype=np.int8)
-    return (observed >= FEWEST_BANDS) & ((clean < photometry.NOT_DETECTED).sum(axis=0, dtype=np.int8) >= 2)
 
 
 def fit(info: Info, settings: Any, sample: Sample, *, others: Sample | None = None, tune: bool = False) -> Model:

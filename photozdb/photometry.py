@@ -9,10 +9,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from photozdb.kernels.compiled import Arrays, checked, kernel
+from photozdb.kernels.compiled import Arrays, brief, checked
 from photozdb.kernels.lanes import LANES, load, splat, store, where
 
 NOT_DETECTED = 99.0
+FEWEST_BANDS, MOST_BANDS = 3, 32
 # An optional band with fewer detections than this is not learned, and all its values are out of range.
 FEWEST_DETECTIONS = 50
 # How far beyond its 0.1th and 99.9th training percentiles a band is still believed.
@@ -35,7 +36,7 @@ class Flag(enum.IntFlag):
 
 
 # numba reads plain integers as constants.
-_MISSING, _UNDETECTED, _OUT_OF_RANGE, _VEGA = map(int, list(Flag)[:4])
+_MISSING, _UNDETECTED, _OUT_OF_RANGE, _VEGA, _NO_ESTIMATE = map(int, list(Flag)[:5])
 
 
 def _reference(bands: Sequence[str]) -> int:
@@ -79,7 +80,7 @@ class Photometry:
         self.bands = tuple(bands)
         self._limits = checked(arrays, "limits", np.float32, 4, len(bands))
         self._vega = checked(arrays, "vega", np.float32, len(bands), len(_VEGA_WEIGHTS))
-        self._reference, self._wise = _reference(self.bands), _wise(self.bands)
+        self._reference, self.wise = _reference(self.bands), _wise(self.bands)
 
     def subset(self, indices: np.ndarray) -> "Photometry":
         arrays = {"limits": np.ascontiguousarray(self._limits[:, indices]), "vega": self._vega[indices]}
@@ -87,7 +88,7 @@ class Photometry:
 
     def clean(self, magnitudes: np.ndarray, passed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The clean table of every band, and each row's flags, from float64 magnitudes of the bands `passed`."""
-        return _clean(magnitudes, passed, self._limits, self._vega, *self._wise)
+        return _clean(magnitudes, passed, self._limits, self._vega, *self.wise)
 
     def features(self, clean: np.ndarray) -> np.ndarray:
         """(bands, rows): the reference magnitude, then the colours of adjacent bands.
@@ -98,7 +99,7 @@ class Photometry:
         return _features(clean, self._limits, self._reference)
 
 
-@kernel
+@brief
 def _clean(
     magnitudes: np.ndarray, passed: np.ndarray, limits: np.ndarray, vega: np.ndarray, w1: int, w2: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -133,10 +134,23 @@ def _clean(
                 for band in (w1, w2):
                     if band >= 0:
                         clean[band, row] = np.nan
+    for row, is_enough in enumerate(has_enough_bands(clean)):
+        flags[row] |= 0 if is_enough else _NO_ESTIMATE
     return clean, flags
 
 
-@kernel
+@brief
+def has_enough_bands(clean: np.ndarray) -> np.ndarray:
+    """Three bands observed, of which two, and so a colour, were detected."""
+    observed, detected = np.zeros((2, clean.shape[1]), np.int32)
+    for band in range(len(clean)):
+        for row in range(clean.shape[1]):
+            observed[row] += clean[band, row] > 0
+            detected[row] += clean[band, row] < NOT_DETECTED
+    return (observed >= FEWEST_BANDS) & (detected >= 2)
+
+
+@brief
 def _features(clean: np.ndarray, limits: np.ndarray, reference: int) -> np.ndarray:
     features = np.empty_like(clean)
     filled = np.empty((len(clean), LANES), np.float32)

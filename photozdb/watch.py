@@ -7,10 +7,12 @@ import numpy as np
 
 from photozdb.errors import PhotozWarning
 from photozdb.estimates import Estimates
+from photozdb.kernels.compiled import brief
 from photozdb.photometry import NOT_DETECTED, Flag, is_detected
 
 # Older rows fade from the count, so that a long run of good ones does not hide a new mistake.
 _MEMORY = 256
+_VEGA, _OUT_OF_RANGE = int(Flag.VEGA), int(Flag.OUT_OF_RANGE)
 
 
 class Watch:
@@ -20,15 +22,13 @@ class Watch:
 
     def __call__(self, estimates: Estimates) -> None:
         flags, bands = estimates.band_flags, estimates.model.info.bands
-        wise = [index for index, band in enumerate(bands) if band in ("w1", "w2")]
-        vega = np.count_nonzero(flags & int(Flag.VEGA))
-        with_wise = vega + (np.count_nonzero(estimates.clean[wise[0]] < NOT_DETECTED) if wise else 0)
+        vega, with_wise, out_of_range = _count(flags, estimates.clean, *estimates.model.photometry.wise)
         if self._tips(Flag.VEGA, vega, with_wise):
             _warn(
                 "W1 and W2 look like Vega magnitudes in most rows, and were left out. "
                 "Pass AB magnitudes: ab('w1', w1mpro), ab('w2', w2mpro)."
             )
-        if self._tips(Flag.OUT_OF_RANGE, np.count_nonzero(flags & int(Flag.OUT_OF_RANGE)), len(flags)):
+        if self._tips(Flag.OUT_OF_RANGE, out_of_range, len(flags)):
             given = is_detected(estimates.magnitudes) | (estimates.magnitudes > 100)
             lost = (given & np.isnan(estimates.clean[estimates.passed])).sum(axis=1)
             names = ", ".join(bands[index] for index in estimates.passed[2 * lost >= lost.max()])
@@ -37,18 +37,26 @@ class Watch:
                 "left out. Pass corrected AB magnitudes, not fluxes (see nanomaggies) or a redshift."
             )
 
-    def _tips(self, cause: Flag, hits: int | np.integer, rows: int | np.integer) -> bool:
+    def _tips(self, cause: Flag, hits: int, rows: int) -> bool:
         """Whether these rows make the cause the majority's, for the first time."""
         with self._lock:
             if cause not in self._counts:
                 return False
             old_hits, old_rows = self._counts.pop(cause)
             kept = min(1.0, _MEMORY / max(old_rows, 1))
-            all_hits, all_rows = old_hits * kept + int(hits), old_rows * kept + int(rows)
+            all_hits, all_rows = old_hits * kept + hits, old_rows * kept + rows
             if 2 * all_hits > all_rows:
                 return True
             self._counts[cause] = all_hits, all_rows
             return False
+
+
+@brief
+def _count(flags: np.ndarray, clean: np.ndarray, w1: int, w2: int) -> tuple[int, int, int]:
+    """The rows whose WISE looks Vega, those that have WISE at all, and those with a band out of range."""
+    vega, band = np.count_nonzero(flags & _VEGA), w1 if w1 >= 0 else w2
+    believed = np.count_nonzero(clean[band] < NOT_DETECTED) if band >= 0 else 0
+    return vega, vega + believed, np.count_nonzero(flags & _OUT_OF_RANGE)
 
 
 def _warn(message: str) -> None:

@@ -5,6 +5,7 @@ number of magnitudes.
 """
 
 import functools
+import importlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -66,14 +67,14 @@ def ready(con: Connection) -> Session:
 
 
 @functools.cache
+def _udfs() -> Any:
+    # numba takes half a second to import, which a query with no photo-z in it should not pay.
+    return importlib.import_module("photozdb.database.udfs")
+
+
+@functools.cache
 def _udf(name: str) -> Callable[..., Any]:
-    def call(*arguments: Any) -> Any:
-        # numba takes half a second to import, which a query with no photo-z in it should not pay.
-        from photozdb.database import udfs
-
-        return udfs.by_key(getattr(udfs, name), *arguments)
-
-    return call
+    return lambda *arguments: _udfs().by_key(getattr(_udfs(), name), *arguments)
 
 
 def _register(con: Connection) -> None:

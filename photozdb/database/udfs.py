@@ -3,6 +3,7 @@
 Each takes a key, 'session|column names|model', then its own arguments, then the magnitudes.
 """
 
+import functools
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -22,8 +23,9 @@ Column: TypeAlias = pa.ChunkedArray
 
 def by_key(function: Callable[..., pa.Array], keys: Column, *arguments: Column) -> pa.Array:
     """Call `function(key, *arguments)`: once, unless the model differs from row to row."""
-    if keys[1:].equals(keys[:-1]):
-        return function(keys[0].as_py(), *arguments)
+    first = keys[0].as_py()
+    if keys.chunk(0).buffers()[2].to_pybytes() == first.encode() * len(keys):
+        return function(first, *arguments)
     encoded = keys.combine_chunks().dictionary_encode()
     codes = encoded.indices.to_numpy()
     parts = [
@@ -38,18 +40,25 @@ def _estimates(key: str, magnitudes: tuple[Column, ...]) -> Estimates:
     session = numbered(int(number))
     entry = session.entry(reference)
     model = session.model(entry)
-    expected = [model.info.bands[index].lower() for index in model.band_indices(len(magnitudes), entry.name)]
-    bands = {*KNOWN_BANDS, *(band.lower() for band in model.info.bands)}
-    for name, band in zip(names.lower().split(","), expected, strict=False):
-        if name in bands and name != band:
-            raise PhotozError(
-                f"model {entry.name!r} takes {model.signature}, but got column {name} in the place of {band}. "
-                "Pass its bands in that order, or name another model with model := 'name'."
-            )
+    passed = model.band_indices(len(magnitudes), entry.name)
+    if mistake := _misplaced(names, model.photometry.bands, tuple(passed.tolist())):
+        raise PhotozError(
+            f"model {entry.name!r} takes {model.signature}, but got {mistake}. "
+            "Pass its bands in that order, or name another model with model := 'name'."
+        )
     estimates = Estimates(model, columns.stack(magnitudes), entry.name)
     session.watch = session.watch or Watch()
     session.watch(estimates)
     return estimates
+
+
+@functools.lru_cache
+def _misplaced(names: str, bands: tuple[str, ...], passed: tuple[int, ...]) -> str | None:
+    known = {*KNOWN_BANDS, *map(str.lower, bands)}
+    for name, index in zip(names.lower().split(","), passed, strict=False):
+        if name in known and name != bands[index].lower():
+            return f"column {name} in the place of {bands[index]}"
+    return None
 
 
 def photoz(key: str, *magnitudes: Column) -> pa.Array:
@@ -65,8 +74,7 @@ def photoz_full(key: str, *magnitudes: Column) -> pa.Array:
 
 
 def photoz_prob(key: str, z_min: Column, z_max: Column, *magnitudes: Column) -> pa.Array:
-    estimates, (low, high) = _estimates(key, magnitudes), columns.stack([z_min, z_max])
-    return columns.column(estimates.probability(low, high))
+    return columns.column(_estimates(key, magnitudes).probability(columns.stack([z_min, z_max])))
 
 
 def photoz_pdf(key: str, *magnitudes: Column) -> pa.Array:

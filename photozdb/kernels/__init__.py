@@ -1,1 +1,1 @@
-"""Compiled code that the methods share. Every kernel releases the GIL and starts no threads."""
+"""Compiled code that the methods share. Kernels release the GIL, and start no threads."""

@@ -24,12 +24,18 @@ class _QuickCache(FunctionCache):
         return None
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], *, nogil: bool = True) -> Any:
     """Compile on first use, and keep the machine code on disk."""
-    compiled: Any = numba.njit(function, nogil=True, error_model="numpy")
+    compiled: Any = numba.njit(function, nogil=nogil, error_model="numpy")
     with suppress(RuntimeError):  # neither the install nor the user's cache folder is writable
         compiled._cache = _QuickCache(function)
     return compiled
+
+
+def brief(function: Callable[..., Any]) -> Any:
+    """A kernel that keeps the GIL, for work of a few microseconds a chunk. Taking it back from another thread costs
+    more than that, which is also why such work is not left to NumPy, whose every step lets it go."""
+    return kernel(function, nogil=False)
 
 
 def inline(function: Callable[..., Any]) -> Any:

@@ -210,15 +210,18 @@ def odds_and_second_peak(outputs: np.ndarray, z_top: float, z_phot: np.ndarray) 
 @kernel
 def cdf(outputs: np.ndarray, z_top: float, redshifts: np.ndarray) -> np.ndarray:
     """(points, rows) -> (points, rows): the probability below each redshift."""
+    redshifts = redshifts.astype(np.float32)
     result = np.empty_like(redshifts)
     block, top = _room(outputs), np.log1p(z_top)
     for start in range(0, outputs.shape[1], LANES):
         _unpack(outputs, start, 0.0, top, block)
         below, inside = _ends(block, top)
         for point in range(len(redshifts)):
-            z = maximum(load(redshifts, point, start), 0.0)
+            given = load(redshifts, point, start)
+            z = maximum(given, 0.0)
             share = (_mass_below(block, log(minimum(z, z_top) + 1.0)) - below) / inside
-            store(result, point, start, where(z < z_top, minimum(maximum(share, 0.0), 1.0), 1.0))
+            share = where(z < z_top, minimum(maximum(share, 0.0), 1.0), 1.0)
+            store(result, point, start, where(given == given, share, np.nan))
     return result
 
 
@@ -242,3 +245,11 @@ def quantiles(outputs: np.ndarray, z_top: float, shares: np.ndarray) -> np.ndarr
             between = minimum(maximum((wanted - mass_low) / (mass_high - mass_low), 0.0), 1.0)
             store(result, point, start, _redshift(low + between * width, z_top))
     return result
+
+
+@kernel
+def summary(outputs: np.ndarray, z_top: float, z_phot: np.ndarray) -> np.ndarray:
+    """(5, rows): the 16th, 50th and 84th percentiles, the odds and the second peak."""
+    shares = np.empty((3, outputs.shape[1]), np.float32)
+    shares[0], shares[1], shares[2] = 0.16, 0.5, 0.84
+    return np.concatenate((quantiles(outputs, z_top, shares), odds_and_second_peak(outputs, z_top, z_phot)))

@@ -24,16 +24,16 @@ class Network:
         self.widths = widths = checked(arrays, "widths", np.int64, None)
         sound = len(widths) > 1 and ((widths > 0) & (widths <= 4096)).all() and not (widths[1:] % 4).any()
         require(sound and widths[0] == n_inputs, "a network has impossible layers")
-        self._parameters = checked(arrays, "parameters", np.float32, parameter_count(widths))
+        self.parameters = checked(arrays, "parameters", np.float32, parameter_count(widths))
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """(inputs, rows) -> (outputs, rows)."""
-        return forward(self._parameters, self.widths, inputs, workspace(self.widths, LANES))
+        return forward(self.parameters, self.widths, inputs, workspace(self.widths, LANES))
 
 
 def workspace(widths: np.ndarray, n_rows: int) -> np.ndarray:
     """Room for the activations of `n_rows` rows, which `backward` reads."""
-    return np.empty((-(-n_rows // LANES), len(widths), widths.max(), LANES), np.float32)
+    return np.empty((-(-n_rows // LANES), len(widths), max(widths.tolist()), LANES), np.float32)
 
 
 @inline

@@ -6,7 +6,8 @@ It sees colours alone. Samples of the two are rarely equally deep, and it would 
 import numpy as np
 
 from photozdb.console import progress
-from photozdb.kernels.compiled import Arrays
+from photozdb.kernels.compiled import Arrays, brief
+from photozdb.kernels.lanes import LANES, exp, load, store
 from photozdb.kernels.network import Network
 from photozdb.methods import descent, encoding
 from photozdb.photometry import Photometry
@@ -14,9 +15,13 @@ from photozdb.photometry import Photometry
 _JITTER = 0.03
 
 
+@brief
 def _probability(outputs: np.ndarray) -> np.ndarray:
     # Layers come in fours; only the first output is used.
-    return 0.5 + 0.5 * np.tanh(outputs[0] / 2)
+    result = np.empty((1, outputs.shape[1]), np.float32)
+    for start in range(0, outputs.shape[1], LANES):
+        store(result, 0, start, 1.0 / (1.0 + exp(0.0 - load(outputs, 0, start))))
+    return result[0]
 
 
 def _slopes(outputs: np.ndarray, is_target: np.ndarray) -> np.ndarray:

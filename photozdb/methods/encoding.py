@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from photozdb.kernels.compiled import Arrays, checked, kernel, require
+from photozdb.kernels.compiled import Arrays, brief, checked, require
 from photozdb.kernels.lanes import LANES, absolute, load, log, sqrt, store, where
 from photozdb.photometry import NOT_DETECTED, Photometry, is_detected
 
@@ -35,7 +35,7 @@ class Encoder:
         return _encode(self._photometry.features(clean), clean, self._scale)
 
 
-@kernel
+@brief
 def _encode(features: np.ndarray, clean: np.ndarray, scale: np.ndarray) -> np.ndarray:
     inputs = np.empty((2 * len(clean), clean.shape[1]), np.float32)
     for band in range(len(clean)):

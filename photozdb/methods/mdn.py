@@ -14,8 +14,8 @@ import numpy as np
 from photozdb.console import Advance, progress
 from photozdb.errors import PhotozError
 from photozdb.kernels import mixture
-from photozdb.kernels.compiled import Arrays, checked, require
-from photozdb.kernels.network import Network
+from photozdb.kernels.compiled import Arrays, checked, kernel, require
+from photozdb.kernels.network import Network, forward, workspace
 from photozdb.methods import descent, encoding
 from photozdb.methods.settings import check_range
 from photozdb.photometry import Photometry
@@ -53,9 +53,18 @@ class Predictor:
         self.z_top = float(checked(arrays, "z_top", np.float64, 1)[0])
         require(self._network.widths[-1] % 3 == 0 and 0.1 < self.z_top < 100, "the mixture is malformed")
 
-    def __call__(self, clean: np.ndarray) -> np.ndarray:
-        """The mixture of each row, as the kernels in `mixture` take it."""
-        return self._network(self._encode(clean))
+    def __call__(self, clean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mixture of each row, as the kernels in `mixture` take it, and its peak as (1, rows)."""
+        net = self._network
+        return _predict(net.parameters, net.widths, self._encode(clean), workspace(net.widths, 1), self.z_top)
+
+
+@kernel
+def _predict(
+    parameters: np.ndarray, widths: np.ndarray, inputs: np.ndarray, room: np.ndarray, z_top: float
+) -> tuple[np.ndarray, np.ndarray]:
+    outputs = forward(parameters, widths, inputs, room)
+    return outputs, mixture.peak(outputs, z_top)
 
 
 def fit(

@@ -45,7 +45,14 @@ class Novelty:
         self._threshold = checked(arrays, "threshold", np.float32, 1)[0]
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
-        return _log_density(*self._mixture, features)[0] < self._threshold
+        return _is_thin(*self._mixture, features, self._threshold)
+
+
+@kernel
+def _is_thin(
+    means: np.ndarray, roots: np.ndarray, heights: np.ndarray, features: np.ndarray, threshold: float
+) -> np.ndarray:
+    return _log_density(means, roots, heights, features)[0] < threshold
 
 
 @kernel

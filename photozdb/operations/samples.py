@@ -11,9 +11,9 @@ from photozdb.console import notice
 from photozdb.database.schema import Connection
 from photozdb.errors import PhotozError, explained
 from photozdb.estimates import Estimates
-from photozdb.model import FEWEST_BANDS, Info, Model, Sample
+from photozdb.model import Info, Model, Sample
 from photozdb.objects import Objects
-from photozdb.photometry import Flag
+from photozdb.photometry import FEWEST_BANDS, Flag
 from photozdb.sqltext import quote
 
 

@@ -18,9 +18,9 @@ from photozdb.database.schema import Connection
 from photozdb.errors import PhotozError
 from photozdb.methods import settings
 from photozdb.methods.stages import FEWEST_ROWS
-from photozdb.model import FEWEST_BANDS, MOST_BANDS, Info, Sample, fit
+from photozdb.model import Info, Sample, fit
 from photozdb.operations import models, samples, scoring
-from photozdb.photometry import FEWEST_DETECTIONS, is_detected
+from photozdb.photometry import FEWEST_BANDS, FEWEST_DETECTIONS, MOST_BANDS, is_detected
 
 Bands = str | Iterable[str] | None
 
