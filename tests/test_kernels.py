@@ -36,7 +36,7 @@ def test_a_vote_that_stops_early_is_the_full_vote():
     np.testing.assert_array_equal(packed.vote(queries), fitted.predict(queries))
 
 
-@pytest.mark.parametrize("damage", [1 << 31, 0xFF, 1 << 8])
+@pytest.mark.parametrize("damage", [1 << 31, 1 << 9, 1, 1 << 10, 1 << 50])
 def test_a_tree_that_points_outside_itself_is_refused(damage):
     rows = points(100)
     arrays = forest.pack(trees_of(RandomForestRegressor(1, max_depth=3, random_state=0).fit(rows, rows[:, 0])), 3)

@@ -1,9 +1,9 @@
 """Random forests, packed for speed. Results equal scikit-learn's.
 
-A node is one uint64: its threshold in the high 32 bits, its left child in the next 24 and its feature in
-the low 8. Nodes are in breadth-first order with siblings adjacent, so a step down is
-`child + (value > node)`, with no branch. A leaf is its own child, tests a blank feature that is never
-greater, and keeps its row of `values` where the threshold would be.
+A node is one uint64: its threshold in the high 32 bits, its left child in the next 22, and in the low 10 its
+feature's place in a block of rows. Nodes are in breadth-first order with siblings adjacent, so a step down is
+`child + (value > node)`, with no branch. A leaf is its own child, tests a blank feature that is never greater,
+and keeps its row of `values` where the threshold would be.
 """
 
 from collections.abc import Iterable
@@ -11,12 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from photozdb.errors import PhotozError
 from photozdb.kernels.compiled import Arrays, checked, inline, kernel, require
+from photozdb.kernels.lanes import prefetch
 
-_MAX_NODES = 2**24
+_MAX_NODES = 2**22
 # Rows stepped together through one tree: enough to hide the latency of each step's two loads.
-_BLOCK = 64
-_8, _32 = np.uint64(8), np.uint64(32)
+_BLOCK = 16
+_32 = np.uint64(32)
 
 
 def _ordered(values: np.ndarray) -> np.ndarray:
@@ -32,7 +34,8 @@ def _pack_tree(tree: Any, depth: int) -> tuple[np.ndarray, np.ndarray]:
         parents = levels[-1][tree.children_left[levels[-1]] >= 0]
         levels.append(np.column_stack([tree.children_left[parents], tree.children_right[parents]]).ravel())
     order = np.concatenate(levels)
-    require(len(order) <= _MAX_NODES, "a tree has too many nodes: lower its depth")
+    if len(order) > _MAX_NODES:
+        raise PhotozError(f"a tree has over {_MAX_NODES:,} nodes. Lower its depth with --param, or use fewer rows.")
     splits = tree.children_left[order] >= 0
     splits[len(order) - len(levels[-1]) :] = False
 
@@ -44,7 +47,7 @@ def _pack_tree(tree: Any, depth: int) -> tuple[np.ndarray, np.ndarray]:
     high = np.where(splits, _ordered(threshold), (np.cumsum(~splits) - 1).astype(np.uint64) << _32)
     child = np.where(splits, 2 * np.cumsum(splits) - 1, np.arange(len(order)))
     feature = np.where(splits, tree.feature[order], tree.n_features)
-    return high | (child << 8 | feature).astype(np.uint64), order[~splits]
+    return high | (child << 10 | feature * _BLOCK).astype(np.uint64), order[~splits]
 
 
 def pack(trees: Iterable[Any], depth: int) -> Arrays:
@@ -81,6 +84,16 @@ class Forest:
         return _sum_trees(*self._trees, features, True).argmax(axis=1)
 
 
+@inline
+def _child(node: np.uint64) -> np.uint32:
+    return np.uint32(np.uint32(node) >> np.uint32(10))
+
+
+@inline
+def _place(node: np.uint64) -> np.uint64:
+    return node & np.uint64(1023)
+
+
 @kernel
 def _is_sound(nodes: np.ndarray, starts: np.ndarray, sizes: np.ndarray, n_features: int) -> bool:
     """Whether every walk stays in its tree and is at a leaf, with a value, after the stated depth."""
@@ -89,7 +102,9 @@ def _is_sound(nodes: np.ndarray, starts: np.ndarray, sizes: np.ndarray, n_featur
         level = np.zeros(n_nodes, np.int64)
         for index in range(n_nodes):
             node = nodes[starts[tree, 0] + index]
-            feature, child = np.int64(np.uint8(node)), np.int64(np.uint32(node) >> _8)
+            (feature, misplaced), child = divmod(np.int64(_place(node)), _BLOCK), np.int64(_child(node))
+            if misplaced:
+                return False
             if feature == n_features:
                 if child != index or np.int64(node >> _32) >= n_leaves:
                     return False
@@ -108,8 +123,8 @@ def _walk(nodes: np.ndarray, depth: int, keys: np.ndarray, reached: np.ndarray) 
     for _ in range(depth):
         for row in range(_BLOCK):
             node = reached[row]
-            right = keys[np.uint64(np.uint8(node)) * np.uint64(_BLOCK) + np.uint64(row)] > node
-            reached[row] = nodes[np.uint64(np.uint32(node) >> _8) + np.uint64(right)]
+            is_right = keys[_place(node) + np.uint64(row)] > node
+            reached[row] = nodes[np.uint32(_child(node) + np.uint32(is_right))]
 
 
 @inline
@@ -138,8 +153,8 @@ def _sum_trees(
     features: np.ndarray,
     stop_when_decided: bool,
 ) -> np.ndarray:
-    n_rows, n_trees = len(features), len(sizes)
-    sums = np.zeros((n_rows, values.shape[1]))
+    n_rows, n_trees, outputs = len(features), len(sizes), values.shape[1]
+    sums = np.zeros((n_rows, outputs))
     rows = np.arange(n_rows)
     keys = np.zeros((n_rows // _BLOCK + 1, (features.shape[1] + 1) * _BLOCK), np.uint64)
     reached = np.empty(_BLOCK, np.uint64)
@@ -153,10 +168,15 @@ def _sum_trees(
             rows = rows[:n_open]
             _fill_keys(features, rows, keys)
         own_nodes, own_values = nodes[starts[tree, 0] :], values[starts[tree, 1] :]
-        for first in range(0, len(rows), _BLOCK):
-            _walk(own_nodes, sizes[tree, 2], keys[first // _BLOCK], reached)
-            for output in range(values.shape[1]):
-                for position in range(min(_BLOCK, len(rows) - first)):
-                    place = np.uint64(rows[np.uint64(first + position)])
+        (n_nodes, n_leaves, depth), n_blocks = sizes[tree], -(-len(rows) // _BLOCK)
+        # While this tree is walked, the next is fetched, a little with each block. It is about as large.
+        node_share, leaf_share = min(n_nodes // max(n_blocks, 1), 256), min(n_leaves // max(n_blocks, 1), 128)
+        for block in range(n_blocks):
+            prefetch(own_nodes, n_nodes + block * node_share, node_share)
+            prefetch(own_values, (n_leaves + block * leaf_share) * outputs, leaf_share * outputs)
+            _walk(own_nodes, depth, keys[block], reached)
+            for output in range(outputs):
+                for position in range(min(_BLOCK, len(rows) - block * _BLOCK)):
+                    place = np.uint64(rows[np.uint64(block * _BLOCK + position)])
                     sums[place, output] += own_values[reached[position] >> _32, output]
     return sums

@@ -173,6 +173,20 @@ def store(context: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
     return (types.none(array, row, column, _lanes), generate) if _is_table(array) and value == _lanes else None
 
 
+@_intrinsic
+def prefetch(context: Any, array: Any, first: Any, count: Any) -> Any:
+    """Ask the cache for `count` items of a flat array from `first` on. They may lie past its end: nothing is read."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        content = context.make_array(array)(context, builder, arguments[0]).data
+        start, step = arguments[1], arguments[1].type(512 // array.dtype.bitwidth)
+        with cgutils.for_range_slice(builder, start, builder.add(start, arguments[2]), step) as (place, _):
+            address = builder.bitcast(builder.gep(content, [place]), ir.IntType(8).as_pointer())
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(ir.IntType(32), (0, 2, 1)))
+
+    return types.none(array, types.intp, types.intp), generate
+
+
 @inline
 def exp(x: Any) -> Any:
     """Good to 1e-6, relative. Arguments are held within ±60, which keeps products clear of subnormals."""
