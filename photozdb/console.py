@@ -21,8 +21,13 @@ if _log.level == logging.NOTSET:
     _log.setLevel(logging.INFO)
 
 
+def printable(text: str) -> str:
+    """With control characters spelt out, so that a file's text cannot drive the terminal."""
+    return text if text.isprintable() else repr(text)[1:-1]
+
+
 def notice(message: str) -> None:
-    _log.info(message)
+    _log.info("\n".join(map(printable, message.split("\n"))))
 
 
 @contextmanager

@@ -36,6 +36,8 @@ class Estimates:
         self.model, self.name, self.magnitudes = model, name, magnitudes
         self.passed = model.band_indices(len(magnitudes), name)
         self.clean, self.band_flags = model.photometry.clean(np.ascontiguousarray(magnitudes), self.passed)
+        self._outputs: np.ndarray | None
+        self._peaks: np.ndarray | None
         self._outputs, self._peaks = model.density(self.clean) if model.density else (None, None)
 
     @staticmethod
@@ -75,9 +77,8 @@ class Estimates:
     def pdf(self) -> np.ndarray:
         """(rows, grid): the mean density around each point, so that even a narrow p(z) integrates to 1."""
         points = grid(self.model, self.name)
-        edges = np.concatenate([points[:1], (points[:-1] + points[1:]) / 2, points[-1:]]).astype(np.float32)
-        masses = np.diff(self.cdf(np.broadcast_to(edges[:, None], (len(edges), self.clean.shape[1]))), axis=0)
-        return np.ascontiguousarray(np.maximum(masses, 0).T) / np.diff(edges)
+        edges = np.concatenate([points[:1], (points[:-1] + points[1:]) / 2, points[-1:]])
+        return _blanked(mixture.densities(*self._mixture(), edges).T, self.band_flags).T
 
     def draw(self, seeds: np.ndarray) -> np.ndarray:
         """A random redshift from p(z), fixed by the row's magnitudes and its seed."""
@@ -104,7 +105,7 @@ def _rows(table: np.ndarray, indices: np.ndarray) -> np.ndarray:
 
 @brief
 def _between(cdf: np.ndarray) -> np.ndarray:
-    return np.where(cdf[1] < cdf[0], 0, cdf[1] - cdf[0])
+    return np.maximum(cdf[1] - cdf[0], 0)
 
 
 @brief

@@ -54,9 +54,13 @@ class Watch:
 @brief
 def _count(flags: np.ndarray, clean: np.ndarray, w1: int, w2: int) -> tuple[int, int, int]:
     """The rows whose WISE looks Vega, those that have WISE at all, and those with a band out of range."""
-    vega, band = np.count_nonzero(flags & _VEGA), w1 if w1 >= 0 else w2
-    believed = np.count_nonzero(clean[band] < NOT_DETECTED) if band >= 0 else 0
-    return vega, vega + believed, np.count_nonzero(flags & _OUT_OF_RANGE)
+    vega = believed = out_of_range = 0
+    band = w1 if w1 >= 0 else w2
+    for row in range(len(flags)):
+        vega += flags[row] & _VEGA != 0
+        believed += band >= 0 and clean[band, row] < NOT_DETECTED
+        out_of_range += flags[row] & _OUT_OF_RANGE != 0
+    return vega, vega + believed, out_of_range
 
 
 def _warn(message: str) -> None:

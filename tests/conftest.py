@@ -4,20 +4,10 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from constants import ROOT
 
 import photozdb
 from photozdb.commands import main
-
-ROOT = Path(__file__).parents[1]
-# Small enough to train in a moment.
-QUICK = {
-    "mdn": {"steps": 400, "nets": 2},
-    "knn": {},
-    "knn-svm": {},
-    "rf": {"trees": 20},
-    "rf-knn": {"router_trees": 20},
-    "rf-rf": {"router_trees": 20, "trees": 20},
-}
 
 
 @pytest.fixture(autouse=True)

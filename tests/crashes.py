@@ -17,12 +17,12 @@ from pathlib import Path
 
 import duckdb
 import pyarrow.parquet as pq
+from constants import ROOT
 
 import photozdb
 from photozdb import sqltext
 from photozdb.commands import main
 
-ROOT = Path(__file__).parents[1]
 JOBS = {
     "load": "load more.parquet --name sky --replace",
     "append": "load more.parquet --name sky --append",

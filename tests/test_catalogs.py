@@ -130,9 +130,9 @@ def test_a_linked_lake_keeps_pruning_and_sees_new_files(con, tmp_path):
     photozdb.load(con, "lake", link=True)
     plan = con.sql("EXPLAIN ANALYZE SELECT sum(g) FROM lake WHERE part = 1").fetchall()[0][1]
     assert "1/3" in plan and "w2" not in plan
-    (tmp_path / "lake/part=3").mkdir()
-    pq.write_table(photozdb.simulate(20), "lake/part=3/new.parquet")
-    assert one(con, "SELECT count(g) FROM lake") == 320
+    (tmp_path / "lake/part=-1").mkdir()
+    rows(20).iloc[:, ::-1].to_parquet("lake/part=-1/new.parquet")
+    assert one(con, "SELECT count(*) FROM lake WHERE g BETWEEN 14 AND 28") == 320
     with pytest.raises(PhotozError, match="Name it with -o"):
         photozdb.annotate(con, "lake")
     assert photozdb.annotate(con, "lake", output="one.parquet") == photozdb.annotate(con, "lake", output="many") == 320

@@ -109,6 +109,12 @@ def test_vega_magnitudes_give_one_warning_line(loaded):
     assert told.startswith("Warning: W1 and W2 look like Vega") and told.count("\n") == 1
 
 
+def test_a_files_text_cannot_drive_the_terminal(cli):
+    Path("t.csv").write_text("id,class\n1,\x1b[2JQSO\n")
+    for shown in (cli("load", "t.csv", color=True).stderr, cli("sql", "FROM t", color=True).stdout):
+        assert "\\x1b[2JQSO" in shown and "\x1b" not in shown
+
+
 def test_a_lone_null_is_a_row_of_csv_and_nan_is_null_in_json(cli):
     assert pd.read_csv(io.StringIO(cli("sql", "SELECT NULL::DOUBLE AS a", "--format", "csv").stdout)).shape == (1, 1)
     assert cli("sql", "SELECT 'nan'::DOUBLE AS a, 1.5 AS b", "--format", "json").stdout == '[{"a": null, "b": 1.5}]\n'

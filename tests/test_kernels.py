@@ -109,5 +109,11 @@ def test_the_estimate_is_the_higher_peak_and_not_the_mean():
     one = np.concatenate([np.log([1e-9, 1, 1e-9, 1e-9]), means, np.log([0.02] * 4)])
     outputs = np.column_stack([two, one]).astype(np.float32)
     z_phot = mixture.peak(outputs, 7.0)
-    np.testing.assert_allclose(z_phot, [[2, 2]], atol=1e-4)
+    np.testing.assert_allclose(z_phot, [[2, 2]], atol=2e-3)
     np.testing.assert_allclose(mixture.odds_and_second_peak(outputs, 7.0, z_phot), [[0.7, 1], [0.5, np.nan]], atol=1e-3)
+
+
+def test_the_estimate_leans_towards_a_shoulder_at_the_edge_of_its_window():
+    means = np.array([1.0, 1.1, 1.0, 1.0]) / mixture.MEAN_SCALE
+    outputs = np.concatenate([np.log([0.9, 0.1, 1e-9, 1e-9]), means, np.log([0.01] * 4)])[:, None].astype(np.float32)
+    assert 1.01 < np.log1p(mixture.peak(outputs, 7.0)[0, 0]) < 1.03

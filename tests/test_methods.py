@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from conftest import QUICK
+from constants import QUICK
 
 import photozdb
 from benchmarks import reference

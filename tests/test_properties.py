@@ -6,7 +6,7 @@ import json
 
 import numpy as np
 import pytest
-from conftest import QUICK
+from constants import QUICK
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 

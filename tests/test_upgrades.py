@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 import pandas as pd
 import pytest
-from conftest import ROOT
+from constants import ROOT
 
 import photozdb
 from photozdb import PhotozError, modelfile, sqltext

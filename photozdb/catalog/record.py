@@ -1,6 +1,7 @@
 """A catalog as the registry keeps it."""
 
 import json
+import shlex
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -10,6 +11,7 @@ from photozdb.catalog.reading import Reading
 from photozdb.database import schema
 from photozdb.database.schema import Connection, rows
 from photozdb.errors import PhotozError
+from photozdb.formats.metadata import distinct_names
 from photozdb.sqltext import quote
 
 
@@ -43,6 +45,12 @@ class Catalog:
     def table(self) -> str:
         return quote(f"{self.name}_raw")
 
+    @property
+    def renamed(self) -> list[tuple[str, str]]:
+        """The columns that have another name in the table than in the file."""
+        pairs = zip(distinct_names(self.reading.names), self.stored, strict=True)
+        return [(own, new) for own, new in pairs if own != new]
+
     def sql(self, template: str) -> str:
         """A template of the reading, over the table's columns."""
         return render(template, self.stored)
@@ -66,7 +74,9 @@ def get(con: Connection, name: str) -> Catalog:
     if catalog := find(con, name):
         return catalog
     if kind_of_relation(con, name):
-        raise PhotozError(f"{name!r} is not a catalog. Make one of it with: photozdb load {name} --link --name NEW")
+        raise PhotozError(
+            f"{name!r} is not a catalog. Make one of it with: photozdb load {shlex.quote(name)} --link --name NEW"
+        )
     names = ", ".join(catalog.name for catalog in every(con))
     raise PhotozError(
         f"no catalog {name!r}. " + (f"Choose one of: {names}." if names else "Make one with: photozdb load")

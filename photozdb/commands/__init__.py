@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import re
 import sys
 import warnings
 from typing import Any
@@ -11,6 +12,7 @@ import click
 
 import photozdb
 from photozdb.commands import catalogs, estimates, models, reproduce, serve
+from photozdb.console import printable
 from photozdb.errors import PhotozError, one_line
 
 
@@ -32,12 +34,11 @@ class _Commands(click.Group):
             return None
         except Exception as error:
             duckdb = sys.modules.get("duckdb")
-            if isinstance(error.__cause__, KeyboardInterrupt) or (
-                duckdb and isinstance(error, duckdb.InterruptException)
-            ):
+            # How DuckDB reports Ctrl-C, from a query, a UDF or an Arrow stream.
+            if re.search("Query interrupted|KeyboardInterrupt|INTERRUPT Error", str(error)):
                 raise click.Abort from error
             if isinstance(error, PhotozError | OSError | MemoryError) or (duckdb and isinstance(error, duckdb.Error)):
-                raise click.ClickException(one_line(error)) from error
+                raise click.ClickException(printable(one_line(error))) from error
             raise
 
 

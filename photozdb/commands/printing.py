@@ -6,7 +6,7 @@ import sys
 from decimal import Decimal
 from typing import Any
 
-from photozdb.console import notice
+from photozdb.console import notice, printable
 
 _MOST_ROWS, _MOST_ITEMS = 1_000, 8
 
@@ -67,9 +67,7 @@ def _cell(value: Any, decimals: int | None) -> str:
     if isinstance(value, list):
         more = [f"... {len(value)} in all"] if len(value) > _MOST_ITEMS else []
         return "[" + ", ".join([_cell(item, decimals) for item in value[:_MOST_ITEMS]] + more) + "]"
-    text = "NULL" if value is None else str(value)
-    # A file's text must not be able to drive the terminal.
-    return text if text.isprintable() else repr(text)[1:-1]
+    return "NULL" if value is None else printable(str(value))
 
 
 def _aligned(reader: Any, decimals: int | None) -> None:

@@ -211,9 +211,11 @@ def parquet(
     [(first,)] = con.execute(f"SELECT min(file) FROM glob({listed})").fetchall()
     # DuckDB renames the second of `Z` and `z`, so the names come from the file itself.
     schema = pq.read_schema(first)
-    for name in con.sql(rows).columns[len(schema) :]:
+    columns = con.sql(rows).columns
+    for name in columns[len(schema) :]:
         schema = schema.append(pa.field(name, pa.null()))
-    return of_query(label, rows, schema, names)
+    # By name, since a file that joins a linked folder later may have its columns in another order.
+    return of_query(label, f"SELECT {', '.join(map(quote, columns))} {rows}", schema, names)
 
 
 @contextmanager

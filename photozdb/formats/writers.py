@@ -6,11 +6,12 @@ import json
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from duckdb.sqltypes import DuckDBPyType
 
 from photozdb import files
 from photozdb.errors import PhotozError, one_line
@@ -19,9 +20,19 @@ from photozdb.formats import fits, flat, metadata, votable
 Writer = Callable[[pa.RecordBatchReader, IO[bytes]], None]
 
 
-def batch_rows(n_columns: int) -> int:
-    """How many rows to move at a time: a Parquet row group's worth, or fewer of a wide table."""
-    return int(np.clip(3_000_000 // n_columns, 4_096, 122_880))
+def values_in(kind: DuckDBPyType) -> int:
+    """Roughly how many numbers one cell is worth. A list is taken to be as long as a p(z)."""
+    if kind.id not in ("list", "array", "struct"):
+        return 16 if kind.id == "varchar" else 1
+    parts: dict[str, Any] = dict(kind.children)
+    if kind.id == "struct":
+        return sum(map(values_in, parts.values()))
+    return int(parts.get("size", 501)) * values_in(parts["child"])
+
+
+def batch_rows(row_values: float) -> int:
+    """How many rows to move at a time: a Parquet row group's worth, or fewer if each holds many values."""
+    return int(np.clip(2_500_000 / max(row_values, 1), 64, 122_880))
 
 
 def write_parquet(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:

@@ -28,7 +28,10 @@ from photozdb.kernels.lanes import (
 MEAN_SCALE = 0.25
 _NARROWEST = 0.002
 # Added to each variance before finding a peak, which then holds the most probability within 0.1(1+z).
-_SMOOTHING = 0.004
+_SMOOTHING = 0.006
+# The estimate then leans towards the heavier edge of that window: so far in y for a unit of difference in density,
+# after this much smoothing. On training rows that gains 0.1 to 0.8 points of δ0.1, and costs 2 to 7 % in nmad.
+_LEAN, _EDGE_SMOOTHING = 0.008, 0.0004
 # A second peak lies at least this far from the first in y, and has at least these odds.
 _SEPARATION, _LEAST_ODDS = 0.1, 0.05
 _WEIGHT, _MEAN, _WIDTH, _SHARPNESS = range(4)
@@ -102,10 +105,10 @@ def loss_slopes(outputs: np.ndarray, z_spec: np.ndarray) -> tuple[np.ndarray, np
 
 
 @inline
-def _smooth(block: np.ndarray, smoothed: np.ndarray) -> None:
+def _smooth(block: np.ndarray, smoothed: np.ndarray, variance: float) -> None:
     for k in range(len(block) // 4):
         width = _part(block, k, _WIDTH)
-        sharpness = 1.0 / sqrt(width * width + _SMOOTHING)
+        sharpness = 1.0 / sqrt(width * width + variance)
         store(smoothed, 4 * k + _WEIGHT, 0, _part(block, k, _WEIGHT) * sharpness)
         store(smoothed, 4 * k + _MEAN, 0, _part(block, k, _MEAN))
         store(smoothed, 4 * k + _SHARPNESS, 0, sharpness * sharpness * (0.5 / 16))
@@ -134,14 +137,21 @@ def _bell(gap: Any, precision: Any) -> Any:
 
 
 @inline
+def _height(smoothed: np.ndarray, y: Any) -> Any:
+    """The smoothed density at y, times √(2π)."""
+    height = splat(0.0)
+    for k in range(len(smoothed) // 4):
+        height += _part(smoothed, k, _WEIGHT) * _bell(y - _part(smoothed, k, _MEAN), _part(smoothed, k, _SHARPNESS))
+    return height
+
+
+@inline
 def _climb(smoothed: np.ndarray, avoid: Any, steps: int) -> tuple[Any, Any]:
     """Climb from the best component that is well away from `avoid`. Gives y, and the last step's length."""
     best, y = splat(-1.0), avoid
     for start in range(len(smoothed) // 4):
-        mean, density = _part(smoothed, start, _MEAN), splat(0.0)
-        for k in range(len(smoothed) // 4):
-            bell = _bell(mean - _part(smoothed, k, _MEAN), _part(smoothed, k, _SHARPNESS))
-            density += _part(smoothed, k, _WEIGHT) * bell
+        mean = _part(smoothed, start, _MEAN)
+        density = _height(smoothed, mean)
         better = (density > best) & (absolute(mean - avoid) > 1.5 * _SEPARATION)
         best, y = where(better, density, best), where(better, mean, y)
     previous = y
@@ -183,8 +193,11 @@ def peak(outputs: np.ndarray, z_top: float) -> np.ndarray:
     block, smoothed = _room(outputs), _room(outputs)
     for start in range(0, outputs.shape[1], LANES):
         _unpack(outputs, start, 0.0, np.log1p(z_top), block)
-        _smooth(block, smoothed)
-        store(z_phot, 0, start, _redshift(_climb(smoothed, splat(-1.0), 4)[0], z_top))
+        _smooth(block, smoothed, _SMOOTHING)
+        y = _climb(smoothed, splat(-1.0), 4)[0]
+        _smooth(block, smoothed, _EDGE_SMOOTHING)
+        y += (_height(smoothed, y - np.log(0.9)) - _height(smoothed, y - np.log(1.1))) * (_LEAN / np.sqrt(2 * np.pi))
+        store(z_phot, 0, start, _redshift(y, z_top))
     return z_phot
 
 
@@ -195,7 +208,7 @@ def odds_and_second_peak(outputs: np.ndarray, z_top: float, z_phot: np.ndarray) 
     block, smoothed, top = _room(outputs), _room(outputs), np.log1p(z_top)
     for start in range(0, outputs.shape[1], LANES):
         _unpack(outputs, start, 0.0, top, block)
-        _smooth(block, smoothed)
+        _smooth(block, smoothed, _SMOOTHING)
         inside = _ends(block, top)[1]
         first = log(load(z_phot, 0, start) + 1.0)
         second, last_step = _climb(smoothed, first, 9)
@@ -222,6 +235,32 @@ def cdf(outputs: np.ndarray, z_top: float, redshifts: np.ndarray) -> np.ndarray:
             share = (_mass_below(block, log(minimum(z, z_top) + 1.0)) - below) / inside
             share = where(z < z_top, minimum(maximum(share, 0.0), 1.0), 1.0)
             store(result, point, start, where(given == given, share, np.nan))
+    return result
+
+
+@kernel
+def densities(outputs: np.ndarray, z_top: float, edges: np.ndarray) -> np.ndarray:
+    """(rows, cells): the mean of p(z) between each pair of `edges`, which rise from 0 to `z_top`."""
+    n_rows, n_cells = outputs.shape[1], len(edges) - 1
+    result = np.zeros((n_rows, n_cells), np.float32)
+    # Here the lanes hold cells, so that each component need visit only those near it.
+    cells = np.vstack((np.log1p(edges[:-1]), np.log1p(edges[1:]), 1 / np.diff(edges))).astype(np.float32)
+    block, inside, top = _room(outputs), np.empty((1, LANES), np.float32), np.log1p(z_top)
+    for start in range(0, n_rows, LANES):
+        _unpack(outputs, start, 0.0, top, block)
+        store(inside, 0, 0, _ends(block, top)[1])
+        for lane in range(min(LANES, n_rows - start)):
+            for k in range(len(block) // 4):
+                weight, mean = block[4 * k + _WEIGHT, lane] / inside[0, lane], block[4 * k + _MEAN, lane]
+                reach, sharpness = 5 * block[4 * k + _WIDTH, lane], block[4 * k + _SHARPNESS, lane]
+                for first in range(0, n_cells if weight > 1e-7 else 0, LANES):
+                    if cells[0, first] < mean + reach and cells[1, min(first + LANES, n_cells) - 1] > mean - reach:
+                        low, high = (
+                            (load(cells, 0, first) - mean) * sharpness,
+                            (load(cells, 1, first) - mean) * sharpness,
+                        )
+                        mass = maximum(normal_cdf(high) - normal_cdf(low), 0.0)
+                        _add(result, start + lane, first, mass * load(cells, 2, first) * weight)
     return result
 
 

@@ -118,7 +118,8 @@ class _Rows:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         with progress("Annotating", len(self)) as advance, sources.reporting(self.label):
-            for batch in self.con.sql(self.query).to_arrow_reader(writers.batch_rows(len(self.schema))):
+            relation = self.con.sql(self.query)
+            for batch in relation.to_arrow_reader(writers.batch_rows(sum(map(writers.values_in, relation.types)))):
                 yield batch.rename_columns(self.schema.names)
                 advance(len(batch))
 

@@ -85,21 +85,23 @@ class Plan:
 
 def column_named(reading: Reading, name: str) -> str:
     """A column by its own name, or by its role: `id` finds `objID`."""
-    place = re.fullmatch(r"\{(\d+)\}", reading.roles.get(name.lower(), ""))
-    found = [own for own in reading.names if own == name] or [
-        own for own in reading.names if own.lower() == name.lower()
-    ]
-    if not (found or place):
-        raise PhotozError(f"--keep: there is no column {name!r}. Choose from: {', '.join(reading.names[:30])}.")
-    return found[0] if found or not place else reading.names[int(place[1])]
+    if (place := _place(reading.names, name)) is not None:
+        return reading.names[place]
+    if role := re.fullmatch(r"\{(\d+)\}", reading.roles.get(name.lower(), "")):
+        return reading.names[int(role[1])]
+    raise PhotozError(f"there is no column {name!r} to keep. Choose from: {', '.join(reading.names[:30])}.")
+
+
+def _place(names: list[str], name: str) -> int | None:
+    """In the same letter case if there is one, since a file may have both `Z` and `z`."""
+    places = [place for place, own in enumerate(names) if own.strip().lower() == name.lower()]
+    return min(places, key=lambda place: names[place].strip() != name, default=None)
 
 
 def position(schema: pa.Schema, name: str) -> int:
-    names = [own.strip() for own in schema.names]
-    for spelt, wanted in ((names, name), ([own.lower() for own in names], name.lower())):
-        if wanted in spelt:
-            return spelt.index(wanted)
-    raise PhotozError(f"it has no column {name!r}")
+    if (place := _place(schema.names, name)) is None:
+        raise PhotozError(f"it has no column {name!r}")
+    return place
 
 
 class Annotator:

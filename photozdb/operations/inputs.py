@@ -4,17 +4,18 @@ import glob
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from photozdb.catalog import extinction
+from photozdb.catalog import extinction, view
 from photozdb.catalog.lineage import Lineage
 from photozdb.catalog.options import Options
 from photozdb.catalog.probe import Probe
 from photozdb.catalog.reading import Reading, read
+from photozdb.catalog.record import Catalog
 from photozdb.console import notice
 from photozdb.database import progress, schema
 from photozdb.database.schema import Connection, rows, value
@@ -25,6 +26,11 @@ from photozdb.formats.sources import Source, TypesMisjudged
 from photozdb.sqltext import quote
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Query:
+    sql: str
 
 
 def expand(source: Any) -> list[Any]:
@@ -88,9 +94,9 @@ def relation_named(con: Connection, source: Any) -> list[str] | None:
     return list(found[0][found[0][0] == value(con, "SELECT current_database()") :])
 
 
-def queried(con: Connection, query: str, label: str, options: Options) -> tuple[Source, Options]:
+def queried(con: Connection, given: Query, options: Options) -> tuple[Source, Options]:
     """A query as a source that keeps the filter set and the corrections of the catalogs that it reads."""
-    query = query.strip().rstrip(";")
+    label = query = given.sql.strip().rstrip(";")
     with explained("--query"):
         if [statement.type.name for statement in con.extract_statements(query)] != ["SELECT"]:
             raise PhotozError("--query takes one SELECT statement.")
@@ -122,6 +128,12 @@ def reading_of(con: Connection, query: str, source: Source, options: Options, wi
     if options.uses_dust_map:
         extinction.enable_lookup(con)
     return read(Probe(con, query, [field.name for field in source.fields]), options, source.stamp, wise)
+
+
+def catalog_of(name: str, source: Source, options: Options, reading: Reading, link: dict[str, list[str]]) -> Catalog:
+    notes = [metadata.notes(field) for field in source.fields]
+    notes += [{}] * (len(reading.names) - len(notes))
+    return Catalog(name, [source.label], options, reading, view.stored_names(reading), notes, link)
 
 
 def copy(con: Connection, source: Source, table: str) -> int:

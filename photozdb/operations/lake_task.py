@@ -1,6 +1,5 @@
 """The work on one file of a lake, the same on a thread and on a Dask worker."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -62,7 +61,9 @@ class Task:
             parquet = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True)
             schema = parquet.schema_arrow
             self._check(schema)
-            batches: Iterator[pa.RecordBatch] = parquet.iter_batches(writers.batch_rows(len(schema)), use_threads=False)
+            first = parquet.metadata.row_group(0) if parquet.num_row_groups else None
+            values = max(len(schema), first.total_byte_size / 8 / max(first.num_rows, 1) if first else 0)
+            batches = parquet.iter_batches(writers.batch_rows(values), use_threads=False)
             reader = self.annotator.stream(schema, batches, threads=self.threads, input=signature)
             with lakes.writing(self.target_fs, f"{self.target}/{file}") as sink:
                 writers.write_parquet(reader, sink)

@@ -52,7 +52,8 @@ def _cde(points: np.ndarray, pdf: np.ndarray, z_spec: np.ndarray) -> np.ndarray:
     place = np.minimum(z_spec / points[1], len(points) - 1)
     left, rows = np.minimum(place.astype(int), len(points) - 2), np.arange(len(pdf))
     at_truth = pdf[rows, left] + (place - left) * (pdf[rows, left + 1] - pdf[rows, left])
-    return np.trapezoid(pdf * pdf, dx=points[1], axis=1) - 2 * at_truth * (z_spec <= points[-1])
+    squares = np.einsum("ij,ij->i", pdf, pdf) - (pdf[:, 0] ** 2 + pdf[:, -1] ** 2) / 2
+    return squares * points[1] - 2 * at_truth * (z_spec <= points[-1])
 
 
 def _density_scores(pit: np.ndarray, cde: np.ndarray) -> dict[str, float]:

@@ -84,7 +84,7 @@ def described(con: Connection, query: str, *, adql: bool = False) -> Iterator["p
     with own.recording() as used, result(con, query) as relation:
         if relation is None:
             raise PhotozError("the query gives no rows to write. End it with a SELECT.")
-        reader = relation.to_arrow_reader(writers.batch_rows(len(relation.columns)))
+        reader = relation.to_arrow_reader(writers.batch_rows(sum(map(writers.values_in, relation.types))))
         # By its first rows, a query has called its models.
         batches = itertools.chain(list(itertools.islice(reader, 1)), reader)
         noted = lineage.described(reader.schema)

@@ -3,22 +3,19 @@
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO
 
 import pyarrow as pa
 from duckdb.sqltypes import DuckDBPyType
 
 from photozdb.catalog.lineage import Lineage
 from photozdb.errors import PhotozError
-from photozdb.estimates import GRID_POINTS
 from photozdb.formats import metadata, votable, writers
 from photozdb.service.guard import Admitted
 from photozdb.service.limits import MEGABYTE, Limits
 
-# DuckDB's memory limit does not count results, so these bound a row and a batch of rows instead.
+# DuckDB's memory limit does not count results, so this bounds a row instead.
 MOST_ROW_VALUES = 20_000
-_BATCH_VALUES = 2_000_000
-_TEXT_VALUES = 16
 
 
 @dataclass(frozen=True)
@@ -49,21 +46,11 @@ def format_named(name: str) -> tuple[Format, str]:
     raise PhotozError(f"there is no format {name[:60]!r}. Choose one of: {', '.join(f.alias for f in FORMATS)}.")
 
 
-def _values(kind: DuckDBPyType) -> int:
-    """Roughly how many numbers one cell is worth. A list is taken to be as long as a p(z)."""
-    if kind.id not in ("list", "array", "struct"):
-        return _TEXT_VALUES if kind.id == "varchar" else 1
-    parts: dict[str, Any] = dict(kind.children)
-    if kind.id == "struct":
-        return sum(map(_values, parts.values()))
-    return int(parts.get("size", GRID_POINTS)) * _values(parts["child"])
-
-
 def batch_rows(types: list[DuckDBPyType]) -> int:
-    values = sum(map(_values, types))
+    values = sum(map(writers.values_in, types))
     if values > MOST_ROW_VALUES:
         raise PhotozError(f"a row of the result would hold over {MOST_ROW_VALUES:,} values. Select fewer columns.")
-    return min(writers.batch_rows(len(types)), _BATCH_VALUES // values)
+    return writers.batch_rows(values)
 
 
 def described(schema: pa.Schema, query: Admitted, models: list[dict[str, object]]) -> pa.Schema:
