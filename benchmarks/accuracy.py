@@ -1,6 +1,7 @@
 """Every method, trained on each `_train` file and scored on its `_test` file: python -m benchmarks.accuracy [mdn]"""
 
 import sys
+from itertools import pairwise
 
 import photozdb
 from benchmarks.timing import real_data, report, seconds
@@ -25,6 +26,7 @@ PAPER_METHODS = [
     ("rf-rf", {"cutoff": 0.3}, (77.6, 87.4, 68.3)),
 ]
 MDN = {"dr5q": (86.3, -3.8), "s82_wise": (93.0, -4.0), "boss": (78.0, -1.45), "dc2": (96.0, -8.8)}
+SEVEN = "u,g,r,i,z,w1,w2"
 BUILT_IN = {"dr5q": 86.0, "s82_wise": 93.0, "boss": 77.0}
 
 
@@ -34,8 +36,39 @@ def total(con, sample, model):
 
 def report_density(label, scores, least_delta, most_cde=None):
     coverage = f"coverage {scores.coverage_68:.1f} / {scores.coverage_95:.1f}, pit_ks {scores.pit_ks:.3f}"
-    report(f"{label}: δ0.1", scores.delta_0_1, at_least=least_delta, unit=" %", detail=f"n {scores.n}, {coverage}")
+    report(
+        f"{label}: δ0.1",
+        scores.delta_0_1,
+        at_least=least_delta,
+        unit=" %",
+        detail=f"nmad {scores.nmad:.3f}, {coverage}",
+    )
     report(f"{label}: CDE loss", scores.cde_loss, at_most=most_cde, unit="")
+
+
+def built_in_extras(con, folder):
+    """Missing bands, flag 64, and the width of N(z) in bins of z_phot."""
+
+    def one(query):
+        return con.sql(query).fetchall()[0][0]
+
+    for bands in ("u,g,r,i,z", "u,g,r,i,z,raw_w1,raw_w2", "NULL,g,r,i,z,w1,w2", "NULL,g,r,i,z", "NULL,g,r,i,NULL"):
+        delta = one(f"SELECT delta_0_1 FROM photoz_metrics('s82_wise_test', z_spec, photoz({bands}))")
+        report(f"built-in, s82_wise, photoz({bands}): δ0.1", delta, unit=" %")
+    photozdb.load(con, folder / "stars_sdss_test.parquet", name="stars_test")
+    for sample, bar in {"stars": {"at_least": 90}, "dr5q": {"at_most": 3}, "s82_wise": {}, "boss": {}}.items():
+        marked = one(f"SELECT 100 * avg((photoz_full(u,g,r,i,z).flag & 64 > 0)::INT) FROM {sample}_test")
+        report(f"built-in, {sample}: flag 64", marked, unit=" %", **bar)
+    for low, high in pairwise([0, 0.8, 1.5, 2.2, 3.5, 7]):
+        rows = f"FROM dr5q_test WHERE photoz({SEVEN}) > {low} AND photoz({SEVEN}) <= {high}"
+        truth, points, draws = (
+            one(f"SELECT stddev({z}) {rows}") for z in ("z_spec", f"photoz({SEVEN})", f"photoz_draw({SEVEN})")
+        )
+        stack = f"SELECT unnest(photoz_grid()) AS x, unnest(photoz_pdf({SEVEN})) AS p {rows}"
+        stacked = one(f"SELECT sqrt(sum(p * x * x) / sum(p) - (sum(p * x) / sum(p)) ^ 2) FROM ({stack})")
+        label, detail = f"built-in, dr5q, z_phot in ({low}, {high}]: width of", f"point estimates {points / truth:.2f}×"
+        report(f"{label} the stack", stacked / truth, at_least=0.85, at_most=1.15, detail=detail)
+        report(f"{label} draws", draws / truth, at_least=0.85, at_most=1.15)
 
 
 def main(methods):
@@ -45,6 +78,7 @@ def main(methods):
             photozdb.load(con, folder / file.format(part), name=f"{sample}_{part}")
     for sample, least in BUILT_IN.items():
         report_density(f"built-in, {sample}", total(con, sample, "sdss-wise-quasars"), least)
+    built_in_extras(con, folder)
     for sample in MDN if "mdn" in methods else ():
         photozdb.train(con, f"{sample}_train", "m", holdout=0)
         report_density(f"mdn, {sample}", total(con, sample, "m"), *MDN[sample])

@@ -13,10 +13,12 @@ from photozdb.database import schema
 from photozdb.database.functions import attach
 from photozdb.database.schema import Connection
 from photozdb.errors import PhotozError, one_line
+from photozdb.threads import cores
 
 MEMORY = ":memory:"
-# DuckDB keeps changed rows in memory up to its limit, and spills the rest at little cost.
-BULK_MEMORY = "384MB"
+# DuckDB keeps changed rows in memory up to its limit, and spills the rest at little cost. Each thread needs room
+# for buffers of its own.
+BULK_MEMORY = f"{96 * max(4, cores())}MB"
 
 
 def default_path() -> str:
