@@ -1,17 +1,23 @@
 """The command line: results on stdout, notices on stderr, and a mistake as one line that changes nothing."""
 
+import ctypes
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import click
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+from click.testing import CliRunner
 
 import photozdb
+from photozdb.commands import main
 
 ONE_LINE = "SELECT photoz(19.62, 19.41, 19.27, 19.05, 18.98) AS z_phot"
 
@@ -151,3 +157,27 @@ def test_bars_are_drawn_on_a_terminal(loaded):
         os.close(master)
         assert process.returncode == 0
         assert any(label in line and "━" in line for line in shown.decode().splitlines())
+
+
+def _swallowed():
+    ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))()
+    for _ in range(500):
+        time.sleep(0.01)
+
+
+def _disguised():
+    try:
+        signal.raise_signal(signal.SIGINT)
+    except KeyboardInterrupt:
+        raise RuntimeError("a library's own word for it") from None
+
+
+@pytest.mark.parametrize("work", [_swallowed, _disguised])
+def test_ctrl_c_ends_a_command_whatever_a_library_makes_of_it(work, monkeypatch):
+    monkeypatch.setitem(main.commands, "work", click.Command("work", callback=work))
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        result = CliRunner().invoke(main, ["work"], catch_exceptions=False)
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    assert (result.exit_code, result.stderr.strip()) == (1, "Aborted!")

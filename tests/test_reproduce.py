@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from constants import QUICK
 
 import photozdb
 from photozdb import PhotozError, photometry
@@ -16,7 +17,6 @@ from photozdb.catalog import record
 from photozdb.methods import knn, knn_svm, mdn, rf_rf, trees, tuning
 from photozdb.operations import plots, scoring
 from photozdb.operations.reproduce import cuts, han, papers, trial, zhang
-from tests.conftest import QUICK
 
 PAPERS = {"han2016": {"rounds": 1}, "zhang2019": {}}
 

@@ -3,7 +3,6 @@
 import atexit
 import gc
 import os
-import re
 import sys
 import warnings
 from typing import Any
@@ -12,6 +11,7 @@ import click
 
 import photozdb
 from photozdb.commands import catalogs, estimates, models, reproduce, serve
+from photozdb.commands.interrupts import interruptible
 from photozdb.console import printable
 from photozdb.errors import PhotozError, one_line
 
@@ -20,7 +20,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """Whatever the user can mend is one line on stderr, with no traceback."""
         try:
-            with warnings.catch_warnings():
+            with interruptible(), warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
                 return super().invoke(ctx)
         except click.UsageError as error:
@@ -34,9 +34,6 @@ class _Commands(click.Group):
             return None
         except Exception as error:
             duckdb = sys.modules.get("duckdb")
-            # How DuckDB reports Ctrl-C, from a query, a UDF or an Arrow stream.
-            if re.search("Query interrupted|KeyboardInterrupt|INTERRUPT Error", str(error)):
-                raise click.Abort from error
             if isinstance(error, PhotozError | OSError | MemoryError) or (duckdb and isinstance(error, duckdb.Error)):
                 raise click.ClickException(printable(one_line(error))) from error
             raise
