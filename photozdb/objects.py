@@ -10,7 +10,9 @@ from itertools import product
 import numpy as np
 
 from photozdb.kernels.compiled import Arrays, checked
+from photozdb.threads import in_threads
 
+_CHUNK = 2_000
 _ARCSEC = np.radians(1 / 3600)
 # Wide enough that a magnitude stored as float32 stays within a cell of itself.
 _MAGNITUDE_CELL = 1e-4
@@ -84,10 +86,16 @@ class Memory:
 
 
 def _is_near(cells: np.ndarray, hashes: np.ndarray) -> np.ndarray:
-    import pandas as pd
+    # Hashes are evenly spread, so a table of their leading bits rules out most cells without a search.
+    bits = len(hashes).bit_length() + 5
+    known, is_taken = np.sort(hashes), np.zeros(2**bits, bool)
+    is_taken[known >> 64 - bits] = True
 
-    known = pd.Index(hashes).unique()
-    near = np.zeros(len(cells), bool)
-    for step in _NEIGHBOURS:
-        near |= known.get_indexer(mix(cells + step)) >= 0
-    return near
+    def on_chunk(start: int) -> np.ndarray:
+        around = mix(cells[start : start + _CHUNK, None] + _NEIGHBOURS)
+        is_known = is_taken[(around >> 64 - bits).view(np.int64)]
+        doubtful = around[is_known]
+        is_known[is_known.nonzero()] = known.take(np.searchsorted(known, doubtful), mode="clip") == doubtful
+        return is_known.any(axis=1)
+
+    return np.concatenate(in_threads(on_chunk, range(0, max(len(cells), 1), _CHUNK)))

@@ -7,6 +7,7 @@ from scipy import stats
 
 import photozdb
 from photozdb import PhotozError
+from photozdb.objects import Memory, Objects
 
 BANDS = "u,g,r,i,z,w1,w2"
 
@@ -86,3 +87,11 @@ def test_completeness_and_purity_leave_out_the_training_rows_of_the_models_calle
         {"select": f"photoz({BANDS}) > 2", "model": "near"},
     ):
         assert photozdb.evaluate(sky, "train", truth=truth, **options)["n"][0] == held_out
+
+
+def test_an_object_is_known_within_an_arcsecond_and_not_beyond_four():
+    rng = np.random.default_rng(0)
+    ra, dec, magnitudes = rng.uniform(1, 359, 5000), rng.uniform(-80, 80, 5000), rng.uniform(18, 21, (5, 5000))
+    memory = Memory(Objects.of(ra, dec, magnitudes).remember())
+    assert memory.has_seen(Objects.of(ra, dec + 0.99 / 3600, magnitudes + 1)).all()
+    assert not memory.has_seen(Objects.of(ra, dec + 4 / 3600, magnitudes)).any()
