@@ -18,7 +18,7 @@ def main(rows=450_000):
             photozdb.load(con, photozdb.simulate(rows, seed=1), name="qso")
 
         def train(method):
-            return run(command("train", "qso", "--name", "m", "--method", method, "--db", database))
+            return run(command("train", "qso", "--name", "m", "--method", method, "--holdout", 0, "--db", database))
 
         svm_seconds, svm_memory = train("knn-svm")
         report(f"knn-svm on {rows:,} rows: peak memory", svm_memory, unit=" GB", detail=f"{svm_seconds:.0f} s")

@@ -81,7 +81,9 @@ def train(
     }
     origin |= {"contaminants": contaminants, "contaminant rows": len(others)} if others else {}
     final = replace(model.info, source=origin, scores=scores[0] if scores else {})
-    reference = models.store(con, name, modelfile.pack(asdict(final), model.arrays), use=use)
+    content = modelfile.pack(asdict(final), model.arrays)
+    del model  # a forest may be half a gigabyte, and DuckDB makes copies of its own as it stores one
+    reference = models.store(con, name, content, use=use)
     if table.empty:
         notice("No rows were held out, so there are no scores. Get them with: photozdb evaluate OTHER_CATALOG")
     return table.assign(model=reference)
