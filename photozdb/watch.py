@@ -2,6 +2,7 @@
 
 import threading
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 
@@ -15,8 +16,14 @@ _MEMORY = 256
 _VEGA, _OUT_OF_RANGE = int(Flag.VEGA), int(Flag.OUT_OF_RANGE)
 
 
+def _warn(message: str) -> None:
+    # Not warnings.warn, whose memory of what it has shown would silence every later attach.
+    warnings.warn_explicit(message, PhotozWarning, "photozdb", 0)
+
+
 class Watch:
-    def __init__(self) -> None:
+    def __init__(self, warn: Callable[[str], None] = _warn) -> None:
+        self._warn = warn
         self._counts = {Flag.VEGA: (0.0, 0.0), Flag.OUT_OF_RANGE: (0.0, 0.0)}
         self._lock = threading.Lock()
 
@@ -24,7 +31,7 @@ class Watch:
         flags, bands = estimates.band_flags, estimates.model.info.bands
         vega, with_wise, out_of_range = _count(flags, estimates.clean, *estimates.model.photometry.wise)
         if self._tips(Flag.VEGA, vega, with_wise):
-            _warn(
+            self._warn(
                 "W1 and W2 look like Vega magnitudes in most rows, and were left out. "
                 "Pass AB magnitudes: ab('w1', w1mpro), ab('w2', w2mpro)."
             )
@@ -32,7 +39,7 @@ class Watch:
             given = is_detected(estimates.magnitudes) | (estimates.magnitudes > 100)
             lost = (given & np.isnan(estimates.clean[estimates.passed])).sum(axis=1)
             names = ", ".join(bands[index] for index in estimates.passed[2 * lost >= lost.max()])
-            _warn(
+            self._warn(
                 f"in most rows, {names} lies far outside what model {estimates.name!r} was trained on, and was "
                 "left out. Pass corrected AB magnitudes, not fluxes (see nanomaggies) or a redshift."
             )
@@ -61,8 +68,3 @@ def _count(flags: np.ndarray, clean: np.ndarray, w1: int, w2: int) -> tuple[int,
         believed += band >= 0 and clean[band, row] < NOT_DETECTED
         out_of_range += flags[row] & _OUT_OF_RANGE != 0
     return vega, vega + believed, out_of_range
-
-
-def _warn(message: str) -> None:
-    # Not warnings.warn, whose memory of what it has shown would silence every later attach.
-    warnings.warn_explicit(message, PhotozWarning, "photozdb", 0)

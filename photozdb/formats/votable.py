@@ -87,6 +87,10 @@ def query_status(value: str, message: str = "") -> str:
     return f'<INFO name="QUERY_STATUS" value="{value}">{text(message)}</INFO>\n'
 
 
+def warning(message: str) -> str:
+    return f'<INFO name="WARNING" value={attribute(message)}/>\n'
+
+
 def error(message: str) -> bytes:
     """A document with no table, which is how TAP reports an error."""
     return (_OPENING + query_status("ERROR", message) + _CLOSING).encode()
@@ -98,7 +102,7 @@ def ending(status: str) -> bytes:
 
 
 def write(reader: pa.RecordBatchReader, sink: IO[bytes], status: Callable[[], str] = lambda: "") -> None:
-    """`status` gives any XML to follow the table, once its rows are written: TAP's overflow mark.
+    """`status` gives any XML to follow the table, once its rows are written: TAP's overflow mark, and warnings.
 
     Each write to the sink ends between rows, so that `ending` can close a table that is cut short.
     """

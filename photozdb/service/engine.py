@@ -18,6 +18,7 @@ from photozdb.service import guard, results, uploads
 from photozdb.service.holdings import Table
 from photozdb.service.limits import Limits, Refusal
 from photozdb.service.parameters import Query
+from photozdb.watch import Watch
 
 _log = logging.getLogger("photozdb")
 # DuckDB's errors that a query or its values cause. Met while streaming, they keep their text and lose their class.
@@ -61,6 +62,8 @@ class _Worker:
         own = [uploads.read(name, file) for name, file in query.uploads.items()]
         admitted = guard.admit(query.adql, self._published + own)
         stop.check()
+        warnings: list[str] = []
+        self._session.watch = Watch(warnings.append)
         with self._holding(own), self._session.recording() as used:
             relation = self.cursor.sql(admitted.sql)
             if query.maxrec is not None and query.maxrec <= _FEW_ROWS:
@@ -68,7 +71,7 @@ class _Worker:
             with closing(relation.to_arrow_reader(results.batch_rows(relation.types))) as reader:
                 rows = results.Rows(iter(reader), query.maxrec, self._limits, stop.check)
                 models = [self._session.entry(reference).provenance for reference in sorted(used)]
-                rows.write(results.described(reader.schema, admitted, models), query.format, sink)
+                rows.write(results.described(reader.schema, admitted, models), query.format, sink, warnings)
 
 
 class Engine:

@@ -109,9 +109,14 @@ class Rows:
             if self._overflowed:
                 return
 
-    def write(self, schema: pa.Schema, chosen: Format, sink: IO[bytes]) -> None:
+    def write(self, schema: pa.Schema, chosen: Format, sink: IO[bytes], warnings: list[str]) -> None:
+        """`warnings` grows as the rows are read. Only a VOTable has a place for them."""
+
+        def status() -> str:
+            return votable.query_status("OVERFLOW") * self._overflowed + "".join(map(votable.warning, warnings))
+
         reader = pa.RecordBatchReader.from_batches(schema, self._kept(schema, chosen))
         if chosen is VOTABLE:
-            votable.write(reader, sink, lambda: votable.query_status("OVERFLOW") if self._overflowed else "")
+            votable.write(reader, sink, status)
         else:
             writers.WRITERS[chosen.suffix](reader, sink)

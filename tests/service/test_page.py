@@ -41,6 +41,8 @@ def test_holdings_and_an_example(page):
     run(page, "SELECT id FROM qso")
     expect(page.locator("#status")).to_contain_text("The first 200 rows")
     expect(page.locator("#results td").first).to_have_text("10000000000")
+    run(page, "SELECT photoz(u, g, r, i, z_spec) FROM qso")
+    expect(page.locator("#status")).to_contain_text("Warning: in most rows, z lies far outside")
 
 
 def test_text_stays_text(page):

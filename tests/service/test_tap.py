@@ -50,6 +50,13 @@ def test_results_have_units_and_name_their_model(service, direct):
     assert [model["model"] for model in json.loads(found.resultstable.params[0].value)["models"]] == ["near"]
 
 
+def test_each_query_gets_its_own_warnings(service):
+    vega = "SELECT photoz(u, g, r, i, z, w1 - 2.699, w2 - 3.339) FROM qso"
+    for query, count in ((vega, 1), (ESTIMATES, 0), (vega, 1)):
+        infos = ElementTree.fromstring(service.sync(query).content).findall(".//{*}INFO[@name='WARNING']")
+        assert ["Vega" in info.get("value") for info in infos] == [True] * count
+
+
 @pytest.mark.filterwarnings("ignore::pyvo.dal.DALOverflowWarning")
 @pytest.mark.parametrize(("maxrec", "status"), [(0, "OVERFLOW"), (299, "OVERFLOW"), (300, "OK"), (10**12, "OK")])
 def test_maxrec(service, maxrec, status):

@@ -74,11 +74,12 @@ function cell(text, { datatype, isArray }) {
 
 async function run() {
   $("results").replaceChildren();
-  const { fields, rows, overflowed } = await table($("query").value, { MAXREC: SHOWN_ROWS, upload: $("upload").files[0] });
+  const { fields, rows, warnings, overflowed } = await table($("query").value, { MAXREC: SHOWN_ROWS, upload: $("upload").files[0] });
   const heads = fields.map((f) => element("th", { title: f.description }, f.name, element("small", {}, f.unit)));
   const lines = rows.map((row) => element("tr", {}, ...row.map((text, index) => cell(text, fields[index]))));
   $("results").append(element("table", {}, element("thead", {}, element("tr", {}, ...heads)), element("tbody", {}, ...lines)));
-  return overflowed ? `The first ${SHOWN_ROWS} rows. Download for the rest.` : `${rows.length} row${rows.length === 1 ? "" : "s"}.`;
+  const count = overflowed ? `The first ${SHOWN_ROWS} rows. Download for the rest.` : `${rows.length} row${rows.length === 1 ? "" : "s"}.`;
+  return [count, ...warnings].join(" Warning: ");
 }
 
 async function download() {

@@ -18,7 +18,7 @@ export async function send(query, { upload, ...parameters } = {}) {
   return content;
 }
 
-/** A result as `fields`, `rows` of text, and whether it `overflowed`. */
+/** A result as `fields`, `rows` of text, `warnings`, and whether it `overflowed`. */
 export async function table(query, options) {
   const votable = parse(await (await send(query, options)).text());
   const fields = [...votable.querySelectorAll("FIELD")].map((field) => ({
@@ -29,7 +29,8 @@ export async function table(query, options) {
     description: field.textContent,
   }));
   const rows = [...votable.querySelectorAll("TR")].map((row) => [...row.children].map((cell) => cell.textContent));
-  return { fields, rows, overflowed: votable.querySelector('INFO[value="OVERFLOW"]') !== null };
+  const warnings = [...votable.querySelectorAll('INFO[name="WARNING"]')].map((info) => info.getAttribute("value"));
+  return { fields, rows, warnings, overflowed: votable.querySelector('INFO[value="OVERFLOW"]') !== null };
 }
 
 function parse(xml) {
