@@ -183,7 +183,10 @@ def test_other_programs_find_the_units_the_filters_and_the_model(sky, suffix):
     if suffix == "parquet":
         schema = pq.read_schema("out.parquet")
         stamp, unit = schema.metadata[b"photozdb"], schema.field("w1").metadata[b"unit"].decode()
-        described, claimed = schema.field("z_phot").metadata[b"description"].decode(), schema.field("u").metadata
+        described, claimed = (
+            schema.field("z_phot").metadata[b"description"].decode(),
+            schema.field("u").metadata.get(b"unit"),
+        )
     else:
         table = Table.read(f"out.{suffix}", format="votable" if suffix == "vot" else None)
         assert np.ma.count_masked(table["w1"]) == sky.sql("SELECT count(*) - count(w1) FROM sky").fetchall()[0][0]
@@ -240,3 +243,33 @@ def test_qp_reads_the_p_of_z_with_its_ids(con):
     np.testing.assert_array_equal(ensemble.ancil["id"], expected["id"])
     np.testing.assert_allclose(ensemble.ancil["zmode"], expected["z_phot"])
     assert np.median(np.abs(ensemble.ppf(0.84)[:, 0] - expected["z_phot_hi"])) < 0.01
+
+
+@pytest.mark.parametrize("form", ["ipac", "mrt"])
+def test_a_fixed_width_table_that_is_cut_within_a_row_is_refused(con, form):
+    Table({"u": [19.125] * 3, "g": [18.125] * 3, "r": [18.125] * 3}).write("t.txt", format=f"ascii.{form}")
+    whole = Path("t.txt").read_bytes().rstrip()
+    Path("t.txt").write_bytes(whole)
+    assert photozdb.load(con, "t.txt", name="whole") == 3
+    Path("t.txt").write_bytes(whole[:-12])
+    with pytest.raises(PhotozError, match="last row is incomplete"):
+        photozdb.load(con, "t.txt")
+
+
+def test_a_table_drawn_with_bars(view):
+    Table({"u": [19.5] * 6, "g": [18.5] * 6, "r": [18.25] * 6}).write("t.txt", format="ascii.fixed_width")
+    assert view("t.txt")["r"].tolist() == [18.25] * 6
+
+
+def test_a_votable_whose_query_failed_is_refused(con):
+    photozdb.sql(con, "SELECT 1 AS id", output="t.vot")
+    failed = '</TABLE><INFO name="QUERY_STATUS" value="ERROR">out of time</INFO>'
+    Path("t.vot").write_text(Path("t.vot").read_text().replace("</TABLE>", failed))
+    with pytest.raises(PhotozError, match=r"failed \(out of time\)"):
+        photozdb.load(con, "t.vot")
+
+
+def test_a_frame_of_big_endian_and_mixed_columns():
+    frame = photozdb.simulate(3).to_pandas()
+    awkward = frame.astype({"u": ">f8"}).assign(note=[1, "a", None])
+    assert photozdb.estimate(awkward)["z_phot"].tolist() == photozdb.estimate(frame)["z_phot"].tolist()

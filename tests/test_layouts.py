@@ -1,5 +1,7 @@
 """The same objects in every layout give the same corrected magnitudes."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -41,6 +43,17 @@ LAYOUTS = {
         **named("extinction_{}", EBV * NEW),
     },
     "SkyServer, dered": {"z": P.z_spec, **named("dered_{}", MAGS - EBV * NEW), **named("extinction_{}", EBV * NEW)},
+    "SkyServer, modelMag and dered": {
+        "z": P.z_spec,
+        **named("modelMag_{}", MAGS),
+        **named("dered_{}", MAGS - EBV * NEW),
+    },
+    "DR14Q, exploded": {"Z": P.z_spec, **named("PSFMAG_{}", MAGS, "12345"), **named("GAL_EXT_{}", EBV * NEW, "12345")},
+    "DR14Q, as TOPCAT's text": {
+        "Z": P.z_spec,
+        "PSFMAG": [str(tuple(row)) for row in MAGS.tolist()],
+        "GAL_EXT": [str(tuple(row)) for row in (EBV * NEW).tolist()],
+    },
     "plain, Z beside z": {"Z": P.z_spec, **named("{}", MAGS), "ebv": P.ebv, **wise("{}")},
     "plain, z beside Z": {**named("{}", MAGS), "Z": P.z_spec, "Au": EBV[:, 0] * OLD[0]},
     "plain, z as the redshift": {"z": P.z_spec, **named("mag_{}", MAGS), "EBV": P.ebv, **wise("{}mag")},
@@ -62,6 +75,45 @@ def test_every_layout_reads_alike_and_a_saved_view_is_not_corrected_twice(con, v
         assert photozdb.catalogs(con).loc[0, ["filters", "bands"]].tolist() == ["sdss", ",".join(bands)]
         assert not {name.lower() for name in con.sql("FROM t_raw").columns} & set(BANDS)
         photozdb.sql(con, "FROM t", output="saved.csv", overwrite=True)
+
+
+def test_array_columns_survive_a_round_trip_through_csv(con, view):
+    photozdb.annotate(con, Table({k: np.asarray(v) for k, v in LAYOUTS["DR14Q"].items()}), output="out.csv")
+    np.testing.assert_allclose(view("out.csv")[BANDS], CORRECTED)
+
+
+def test_dered_columns_that_are_named_by_hand_are_not_corrected_again(view):
+    frame = pd.DataFrame(LAYOUTS["SkyServer"] | named("dered_{}", MAGS - EBV * NEW))
+    np.testing.assert_allclose(view(frame, columns={band: f"dered_{band}" for band in SDSS})[BANDS], CORRECTED)
+
+
+def test_skyservers_two_z_columns_and_its_closing_query(view):
+    rows = pd.concat([P[[*SDSS, "ebv"]], P.z_spec.rename("z")], axis=1).to_csv(index=False)
+    Path("a.csv").write_text(f'#Table1\n{rows}\n#Table2\nQuery\n"SELECT p.z,\n s.z"\n')
+    for options in ({}, {"columns": {"z_spec": "z_2"}}):
+        found = view("a.csv", **options)
+        np.testing.assert_allclose(found[[*SDSS, "z_spec"]], np.column_stack([CORRECTED[:, :5], P.z_spec]))
+
+
+def test_positions_in_other_units_become_degrees(view):
+    table = Table({"ra": P.ra.to_numpy() / 15, "dec": np.radians(P.dec.to_numpy())}, units=["hourangle", "rad"])
+    np.testing.assert_allclose(view(table)[["ra", "dec"]], P[["ra", "dec"]])
+
+
+def test_johnson_bands_are_not_sdss_and_dr7s_stars_have_no_label(view):
+    found = view(pd.DataFrame(named("{}mag", MAGS[:3], "UBVRI") | {"z": 1.5, "specClass": [1, 3, 6]}))
+    assert "u" not in found and found["z_spec"].notna().tolist() == [False, True, False]
+
+
+def test_a_misspelt_filter_set_does_not_hide_the_extinction(view):
+    with pytest.raises(PhotozError, match="no extinction coefficients for the filters 'sdds'"):
+        view(pd.DataFrame(LAYOUTS["SkyServer"]), filters="sdds")
+
+
+def test_a_description_marks_a_band_as_corrected_where_the_metadata_is_lost(con, view):
+    view(P)
+    photozdb.sql(con, f"SELECT {', '.join(BANDS)}, ebv FROM t", output="saved.vot")
+    np.testing.assert_allclose(view(Table.read("saved.vot"))[BANDS], CORRECTED)
 
 
 def test_a_trimmed_catalog_gets_the_offsets_alone_and_says_so(view, capsys):
@@ -183,14 +235,34 @@ def test_a_wrong_option_is_named_and_leaves_nothing(con, options, message):
         "FROM a_raw",
         "SELECT raw_u AS u, raw_g AS g, raw_r AS r, raw_i AS i, raw_z AS z, raw_w1 AS w1, raw_w2 AS w2, ebv FROM a",
         "SELECT a.* EXCLUDE (w1, w2, z_w1, w1_w2), w.w1mpro, w.w2mpro FROM a JOIN w_raw w USING (ra) ORDER BY id",
+        "FROM 'p.parquet' WHERE id IN (SELECT id FROM a)",
+        "SELECT p.* FROM a JOIN read_parquet('p.parquet') p USING (id) ORDER BY id",
+        "SELECT a.u, a.g, a.r, a.i, a.z, p.w1, p.w2, ebv_applied FROM 'p.parquet' p POSITIONAL JOIN main.a",
+        "FROM xmatch('p.parquet', 'spec')",
+        "FROM xmatch('a_raw', 'spec')",
+        "FROM xmatch('spec', 'a')",
+        "FROM my_view",
+        "FROM my_copy",
+        "FROM 'saved.parquet'",
+        "WITH c AS (FROM a) SELECT u AS umag, g AS gmag, round(r, 9) AS rmag, i AS imag, z AS zmag, w1, w2, ebv FROM c",
+        "(FROM my_view LIMIT 5) UNION ALL (SELECT u, g, r, i, z, w1, w2, ebv FROM a OFFSET 5)",
+        f"SELECT {', '.join(f'ab({band!r}, {band}, ebv := ebv) AS {band}' for band in BANDS)}, ebv FROM 'p.parquet'",
     ],
 )
 def test_a_query_corrects_nothing_twice_and_nothing_not_at_all(con, query):
+    P.to_parquet("p.parquet")
     photozdb.load(con, P, name="a")
+    photozdb.load(con, P[["ra", "dec"]], name="spec")
+    con.execute("CREATE VIEW my_view AS SELECT u, g, r, i, z, w1, w2, ebv FROM a; CREATE TABLE my_copy AS FROM my_view")
+    photozdb.sql(con, "FROM my_view", output="saved.parquet")
     photozdb.load(con, pd.DataFrame(wise("{}mpro") | {"ra": P.ra}), name="w")
     photozdb.load(con, query=query, name="q")
     np.testing.assert_allclose(con.sql("FROM q").df()[BANDS], CORRECTED)
     assert photozdb.catalogs(con).set_index("name").loc["q", "filters"] == "sdss"
+    if "a_raw" not in query:
+        photozdb.sql(con, query, output="saved_query.parquet")
+        photozdb.load(con, "saved_query.parquet")
+        np.testing.assert_allclose(con.sql("FROM saved_query").df()[BANDS], CORRECTED)
 
 
 def test_a_cross_match_adds_wise_to_a_catalog(con):

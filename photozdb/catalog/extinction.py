@@ -1,6 +1,9 @@
 """E(B−V) for each row: from an option, a column, extinction in magnitudes, or the SFD map."""
 
 import functools
+import io
+import warnings
+from contextlib import redirect_stdout
 from itertools import combinations
 from typing import Any
 
@@ -28,7 +31,7 @@ def find(probe: Probe, options: Options, filters: str | None, roles: dict[str, s
     column = probe.expression(options.ebv, "--ebv") if options.ebv is not None else probe.find(*surveys.NAMES["ebv"])
     if column:
         return Value(probe.number(column, "E(B−V)"), column.label)
-    constants = surveys.FILTERS.get(filters or "sdss", {})
+    constants = surveys.FILTERS.get(filters or "", surveys.FILTERS["sdss"])
     for entry in surveys.EXTINCTION:
         found = {
             band: probe.element(entry["array"], place)
@@ -59,11 +62,14 @@ def _is_old(probe: Probe, columns: dict[str, Value], default: bool) -> bool:
 @functools.cache
 def _map() -> Any:
     try:
-        from dustmaps.sfd import SFDQuery
+        with warnings.catch_warnings(action="ignore"):
+            from dustmaps.sfd import SFDQuery
     except ImportError:
         raise PhotozError("--ebv sfd needs dustmaps. Install photozdb with its 'dust' extra.") from None
     try:
-        return SFDQuery()
+        # dustmaps prints a page of advice when the map is absent.
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
+            return SFDQuery()
     except OSError:
         raise PhotozError(
             'the SFD map is not on this machine. Fetch it with: python -c "import dustmaps.sfd as m; m.fetch()"'

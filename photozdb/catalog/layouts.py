@@ -36,7 +36,8 @@ def fits(probe: Probe, entry: dict[str, Any]) -> bool:
     """Whether the table has the columns that an entry of surveys.toml asks for, and none that it rules out."""
     wanted = [entry[key] if key == "marks" else [entry[key]] for key in ("marks", "needs") if key in entry]
     ruled_out = "unless" in entry and probe.all(entry["unless"])
-    return all(any(map(probe.all, names)) for names in wanted) and not ruled_out
+    has = (any(probe.all(name) or probe.element(name, 1) for name in names) for names in wanted)
+    return all(has) and not ruled_out
 
 
 def _bands(probe: Probe, entry: dict[str, Any]) -> dict[str, Value]:
@@ -49,7 +50,15 @@ def _bands(probe: Probe, entry: dict[str, Any]) -> dict[str, Value]:
             candidates = [column for column in named if not probe.is_array(column) and _is_band(probe, column, found)]
         if candidates and candidates[0]:
             found[band] = candidates[0]
-    return found
+    # Beside B and V and no g, the names U, R and I are Johnson's and Cousins's.
+    is_johnson = any(probe.all(name.format("b")) and probe.all(name.format("v")) for name in entry.get("patterns", ()))
+    return {} if is_johnson and "g" not in found else found
+
+
+def is_dereddened(band: str, column: Value) -> bool:
+    """Whether the column's name is a survey's for this band with extinction removed."""
+    patterns = (name for entry in surveys.LAYOUTS if entry.get("state") == "dereddened" for name in entry["patterns"])
+    return column.label.lower() in (name.format(band) for name in patterns)
 
 
 def _is_band(probe: Probe, column: Value, bluer: dict[str, Value]) -> bool:
@@ -81,7 +90,7 @@ def recognise(probe: Probe, options: Options, stamp: dict[str, Any]) -> Layout:
 
 def _saved_bands(probe: Probe, stamp: dict[str, Any]) -> dict[str, Value]:
     """The bands that photozdb has corrected already, in a view that was saved or is being queried."""
-    names = stamp.get("bands", _chained(probe.names) if probe.find("ebv_applied") else [])
+    names = stamp.get("bands", chained(probe.names) if probe.find("ebv_applied") else [])
     found: dict[str, Value] = {}
     for name in names:
         if (column := probe.find(name)) and ("bands" in stamp or _is_band(probe, column, found)):
@@ -89,7 +98,7 @@ def _saved_bands(probe: Probe, stamp: dict[str, Any]) -> dict[str, Value]:
     return {name: replace(column, is_ab=True, is_dereddened=True) for name, column in found.items()}
 
 
-def _chained(columns: list[str]) -> list[str]:
+def chained(columns: list[str]) -> list[str]:
     """Bands of one's own are known by their colours: `a` and `b` beside `a_b`. Else the bands are the usual ones."""
     present = set(columns)
     halves = ((name[:cut], name[cut + 1 :]) for name in columns for cut in range(len(name)) if name[cut] == "_")

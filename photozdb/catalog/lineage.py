@@ -1,69 +1,61 @@
 """What a query's result keeps of the catalogs that it reads: their filter set, corrections and column notes."""
 
-import json
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
 
-from photozdb.catalog import record, view
+from photozdb.catalog import copies, origins, record, view
+from photozdb.catalog.probe import CORRECTED
 from photozdb.catalog.record import Catalog
 from photozdb.catalog.surveys import WISE
-from photozdb.database.schema import Connection, value
+from photozdb.database.schema import Connection
 from photozdb.formats import metadata
 
-
-def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(tree, dict):
-        yield tree
-    for child in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
-        yield from _nodes(child)
-
-
-def _inputs(expression: Any) -> set[str]:
-    """The columns that an expression reads, and `ab(` if it calls that."""
-    nodes = list(_nodes(expression))
-    calls = {"ab(" for node in nodes if node.get("function_name") == "ab"}
-    return calls | {node["column_names"][-1].lower() for node in nodes if "column_names" in node}
+_AB = origins.AB[1]
 
 
 @dataclass(frozen=True)
 class Lineage:
-    # The catalogs whose views the query reads, and those whose tables it does.
+    # The catalogs whose views give the result a column, and those whose tables do.
     views: list[Catalog]
     tables: list[Catalog]
-    # Each name that the query gives to something else, and the columns that it is made from.
+    # Each column that is not theirs of that name, and the views' columns that it is made from.
     computed: dict[str, set[str]]
+    # Of those, each that is one column of theirs under another name.
+    renamed: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, con: Connection, query: str) -> "Lineage":
-        mentioned, computed = set(), dict[str, set[str]]()
-        for node in _nodes(json.loads(value(con, "SELECT json_serialize_sql(?)", [query]))):
-            if node.get("type") == "BASE_TABLE":
-                mentioned.add(node["table_name"].lower())
-            elif node.get("type") == "TABLE_FUNCTION":  # xmatch('a', 'b')
-                mentioned |= {part["literal"].get("text", "").lower() for part in _nodes(node) if "literal" in part}
-            named = [(item["key"], item["value"]) for item in node.get("replace_list", ())]
-            named += [
-                (item["value"], {"column_names": [item["key"]["column"]]}) for item in node.get("rename_list", ())
-            ]
-            if node.get("alias") and "class" in node:
-                named.append((node["alias"], node))
-            for name, expression in named:
-                if expression.get("column_names", [""])[-1].lower() != name.lower():
-                    computed.setdefault(name.lower(), set()).update(_inputs(expression))
+    def of(cls, con: Connection, query: str, columns: list[str]) -> "Lineage":
+        """`columns` are the names of the query's."""
         catalogs = record.every(con)
-        return cls(
-            [catalog for catalog in catalogs if catalog.name.lower() in mentioned],
-            [catalog for catalog in catalogs if f"{catalog.name}_raw".lower() in mentioned],
-            computed,
-        )
+        views = {catalog.name.lower(): catalog for catalog in catalogs}
+        tables = {f"{name}_raw": catalog for name, catalog in views.items()}
+
+        def identify(relation: str, texts: list[str]) -> str:
+            if texts and (name := texts[0].lower()) in views | tables:
+                return name
+            if saved := copies.catalog_behind(con, relation, texts, catalogs):
+                views[relation] = saved
+            return relation
+
+        traced = origins.Tracer(con, {*views, *tables}, identify).columns(query)
+        used, computed, renamed = dict[str, str](), dict[str, set[str]](), dict[str, str]()
+        for name in map(str.lower, columns):
+            origin = traced.get(name, origins.Origin())
+            used |= dict(sorted(origin.places))
+            known = {place for place in origin.places if place[0] in views | tables or place == origins.AB}
+            same = {column for _, column in known} if origin.is_same and known == origin.places else set()
+            if same != {name}:
+                computed[name] = {column for source, column in known if source not in tables}
+                renamed |= {name: same.pop()} if len(same) == 1 else {}
+        read_views, read_tables = ([own[source] for source in used if source in own] for own in (views, tables))
+        return cls(read_views, read_tables, computed, renamed)
 
     def corrected_bands(self, columns: list[str]) -> list[str]:
         """The result's columns that hold corrected AB magnitudes, from blue to red."""
         bands = [band for catalog in sorted(self.views, key=lambda c: -len(c.bands)) for band in catalog.bands]
-        trusted, present = {"ab(", *map(str.lower, bands)}, set(map(str.lower, columns))
+        trusted, present = {_AB, *map(str.lower, bands)}, set(map(str.lower, columns))
         kept = [
             band for band in bands if band.lower() in present and self.computed.get(band.lower(), trusted) & trusted
         ]
@@ -75,7 +67,8 @@ class Lineage:
         giving = [catalog for catalog in self.views if optical & set(catalog.bands)]
         whole = [catalog for catalog in giving if optical <= set(catalog.bands)]
         others = [catalog for catalog in self.views + self.tables if set(catalog.bands) - WISE.keys()]
-        return {catalog.filters for catalog in whole or giving or others}
+        # A saved view that does not say its filters leaves them to be told from its columns.
+        return {catalog.filters for catalog in whole or giving or others if catalog.filters or catalog.sources}
 
     def stamp(self, columns: list[str]) -> dict[str, Any]:
         sets, bands = self.filter_sets(columns), self.corrected_bands(columns)
@@ -87,15 +80,20 @@ class Lineage:
             if present & {(prefix + suffix).lower() for suffix in written["suffixes"]}
         ]
         found: dict[str, Any] = {"filters": sets.pop() if len(sets) == 1 else None} if sets else {}
-        return found | ({"bands": bands} if bands else {}) | ({"models": models} if models else {})
+        # An empty list says that a view's `ebv_applied` vouches for no other column of the result.
+        found |= {"bands": bands} if bands or "ebv_applied" in present else {}
+        return found | ({"models": models} if models else {})
 
     def described(self, schema: pa.Schema) -> pa.Schema:
         """The result's schema, with the notes of each column that the query passes on as it is."""
         by_source = [view.notes(catalog) for catalog in self.views + self.tables]
+        by_source.append({_AB: {"description": CORRECTED, "unit": "mag", "ucd": "phot.mag"}})
 
-        def noted(field: pa.Field) -> pa.Field:
-            found = [notes[name] for notes in by_source if (name := field.name.lower()) in notes]
-            is_certain = found and field.name.lower() not in self.computed and found.count(found[0]) == len(found)
-            return metadata.noted(field, **found[0]) if is_certain else field
+        def noted(column: pa.Field) -> pa.Field:
+            name = column.name.lower()
+            found = [notes[own] for notes in by_source if (own := self.renamed.get(name, name)) in notes]
+            is_passed_on = name in self.renamed or name not in self.computed
+            is_certain = found and is_passed_on and found.count(found[0]) == len(found)
+            return metadata.noted(column, **found[0]) if is_certain else column
 
         return metadata.stamped(pa.schema(map(noted, schema)), self.stamp(schema.names))

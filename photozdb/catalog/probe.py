@@ -11,13 +11,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 
 from photozdb.catalog import surveys
 from photozdb.errors import PhotozError, one_line
-from photozdb.formats.metadata import distinct_names
+from photozdb.formats.metadata import distinct_names, notes
 from photozdb.sqltext import quote
 
+# How photozdb's description of a band starts. It marks the column under any name, in any format that keeps it.
+CORRECTED = "Corrected AB magnitude"
 _SAMPLED_ROWS = 20_000
+_LISTED = re.compile(r" *[\[(].*[, ].*[\])]")
 _NUMERIC = re.compile(r'U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)|"?NULL"?')
 
 
@@ -37,31 +41,45 @@ class Value:
 
     sql: str
     label: str
-    # What ab() or nanomaggies() in a user's expression has seen to.
+    # What has been seen to: by ab() or nanomaggies() in a user's expression, or by photozdb before.
     is_ab: bool = False
     is_dereddened: bool = False
+    unit: str = ""
 
 
 class Probe:
-    """`query` has one column for each of `names`, called by their `distinct_names`."""
+    """`query` has one column for each of `fields`, called by their `distinct_names`."""
 
-    def __init__(self, con: duckdb.DuckDBPyConnection, query: str, names: Sequence[str]) -> None:
-        self._con, self._query = con, query
+    def __init__(self, con: duckdb.DuckDBPyConnection, query: str, fields: Sequence[pa.Field]) -> None:
+        self._con, self._query, names = con, query, [field.name for field in fields]
+        self._notes = list(map(notes, fields))
         self.names, self._aliases = [name.strip() for name in names], distinct_names(names)
         self._types = {f"{{{place}}}": str(kind) for place, kind in enumerate(con.sql(query).types)}
 
     def all(self, name: str) -> list[Value]:
         """The columns of this name in any letter case, one with the same case first."""
-        found = [Value(f"{{{place}}}", own) for place, own in enumerate(self.names) if _key(own) == _key(name)]
-        return sorted(found, key=lambda column: column.label != name)
+        places = [place for place, own in enumerate(self.names) if _key(own) == _key(name)]
+        # The second of two columns that share a name is also known as the table will call it.
+        places = places or [place for place, alias in enumerate(self._aliases) if alias.lower() == name.lower()]
+        return sorted(map(self._column, places), key=lambda column: column.label != name)
+
+    def _column(self, place: int) -> Value:
+        is_corrected = self._notes[place].get("description", "").startswith(CORRECTED)
+        return Value(f"{{{place}}}", self.names[place], is_corrected, is_corrected, self._notes[place].get("unit", ""))
 
     def find(self, *names: str) -> Value | None:
         return next((column for name in names for column in self.all(name) if not self.is_array(column)), None)
 
     def element(self, name: str, place: int) -> Value | None:
-        """An element of an array column, counted from 1."""
-        column = next(filter(self.is_array, self.all(name)), None)
-        return column and Value(f"{column.sql}[{place}]", f"{column.label}[{place}]")
+        """An element of an array, counted from 1. A CSV file holds one as text, or as a column for each element."""
+        for column in self.all(name):
+            label = f"{column.label}[{place}]"
+            if self.is_array(column):
+                return Value(f"{column.sql}[{place}]", label)
+            if self.type(column) == "VARCHAR" and _LISTED.match(self.first(column.sql, "x <> ''") or ""):
+                items = f"regexp_split_to_array(trim({column.sql}, '[]() '), '[, ]+')"
+                return Value(f"TRY_CAST({items}[{place}] AS DOUBLE)", label)
+        return self.find(f"{name}_{place - bool(self.all(f'{name}_0'))}") if self.all(f"{name}_4") else None
 
     def type(self, value: Value) -> str:
         if value.sql not in self._types:

@@ -92,7 +92,10 @@ def _band_columns(probe: Probe, options: Options, layout: Layout) -> dict[str, V
         given = {band: probe.expression(sql, f"--band {band}") for band, sql in options.bands.items()}
     else:
         named = options.columns.keys() & KNOWN_BANDS
-        given = layout.bands | {band: probe.expression(options.columns[band], f"--column {band}") for band in named}
+        given = dict(layout.bands)
+        for band in named:
+            own = probe.expression(options.columns[band], f"--column {band}")
+            given[band] = replace(own, is_dereddened=own.is_dereddened or layouts.is_dereddened(band, own))
         given |= {band: value for band in WISE if band not in given and (value := wise.column(probe, band))}
         if given.keys() <= set(KNOWN_BANDS):
             given = {band: given[band] for band in KNOWN_BANDS if band in given}
@@ -143,12 +146,14 @@ def _report(given: dict[str, Value], system: _System) -> dict[str, str]:
         return {"bands": "none found: name them with --column or --band"}
     listed = [band if band == value.label else f"{band} = {value.label}" for band, value in given.items()]
     report = {"bands": ", ".join(listed)}
-    if given.keys() - WISE.keys():
+    if optical := [value for band, value in given.items() if band not in WISE]:
+        is_done = system.state == "corrected" or all(value.is_ab and value.is_dereddened for value in optical)
         report["filters"] = system.filters or "unknown: name them with --filters"
         done = "taken as corrected AB" if system.is_assumed else "corrected AB already"
-        report["magnitudes"] = done if system.state == "corrected" else "as published, brought to AB"
+        report["magnitudes"] = done if is_done else "as published, brought to AB"
     if system.ebv:
-        scope = " from WISE alone" if system.state == "dereddened" else ""
+        is_partial = system.state == "dereddened" or (optical and all(value.is_dereddened for value in optical))
+        scope = " from WISE alone" if is_partial else ""
         report["extinction"] = f"removed{scope}, with E(B−V) from {system.ebv.label}"
     elif system.state == "published" and not all(value.is_dereddened for value in given.values()):
         report["extinction"] = "not removed, since the file gives none. Name it with --ebv EXPR or --ebv sfd"

@@ -7,6 +7,7 @@ from photozdb.catalog.probe import Probe, Value
 
 # Above any measured redshift, and below the sentinels.
 HIGHEST_REDSHIFT = 20
+_DEGREES_IN = dict.fromkeys(["rad", "radian", "radians"], "degrees(1)") | dict.fromkeys(["hourangle", "hours"], "15")
 _SEXAGESIMAL = r"\s*([-+]?\d{1,3}[ :hd]+\d{1,2}([ :m]+\d{1,2})?(\.\d*)?[ms]?\s*)?"
 
 
@@ -31,7 +32,7 @@ def _redshift(probe: Probe, bands: list[Value]) -> Value | None:
     for name in surveys.NAMES["z_spec"]:
         for column in probe.all(name):
             if (
-                column.label not in [band.label for band in bands]
+                not any(column.sql in band.sql for band in bands if band.label == column.label)
                 and not probe.is_array(column)
                 and (name != "z" or holds_redshifts(probe, column))
             ):
@@ -44,7 +45,10 @@ def _degrees(probe: Probe, column: Value, role: str) -> Value:
     if is_text and not probe.first(column.sql, f"NOT regexp_full_match(x, '{_SEXAGESIMAL}')"):
         angle = f"{15 if role == 'ra' else 1} * {surveys.formula('sexagesimal', text=column.sql)}"
         return Value(f"CASE WHEN trim({column.sql}) <> '' THEN {angle} END", f"{column.label} (sexagesimal)")
-    return Value(probe.number(column, role), column.label)
+    number = probe.number(column, role)
+    if degrees := _DEGREES_IN.get(column.unit.lower()):
+        return Value(f"{degrees} * {surveys.double(number)}", f"{column.label} ({column.unit})")
+    return Value(number, column.label)
 
 
 def _label(probe: Probe, column: Value, *, is_vetted: bool) -> Value:
@@ -58,5 +62,9 @@ def _label(probe: Probe, column: Value, *, is_vetted: bool) -> Value:
         if kind and probe.type(kind) == "VARCHAR":
             conditions.append(f"upper(trim({kind.sql})) IS DISTINCT FROM 'STAR'")
             notes.append(f"{kind.label} is not STAR")
+        elif kind and kind.label.lower() == "specclass":
+            # As SDSS numbered its stars and late-type stars until DR7.
+            conditions.append(f"coalesce({kind.sql}, 0) NOT IN (1, 6)")
+            notes.append(f"{kind.label} is not a star's")
     label = column.label + (f", where {' and '.join(notes)}" if notes else "")
     return Value(f"CASE WHEN {' AND '.join(conditions)} THEN {redshift} END", label)

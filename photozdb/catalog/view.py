@@ -3,6 +3,7 @@
 from typing import Any
 
 from photozdb.catalog.options import ROLES, colours
+from photozdb.catalog.probe import CORRECTED
 from photozdb.catalog.reading import Reading
 from photozdb.catalog.record import Catalog
 from photozdb.catalog.surveys import FILTERS, WISE
@@ -66,7 +67,7 @@ def notes(catalog: Catalog) -> dict[str, dict[str, str]]:
     found |= {name: _NOTES[name] for name in (*catalog.reading.roles, "ebv_applied")}
     for band in catalog.bands:
         filters = "WISE" if band in WISE else catalog.filters or "unknown"
-        description = f"Corrected AB magnitude in {band}, filters {filters}; 99 if not detected"
+        description = f"{CORRECTED} in {band}, filters {filters}; 99 if not detected"
         found[band] = {"description": description, "unit": "mag", "ucd": "phot.mag"}
     for name, (blue, red) in colours(catalog.bands).items():
         found[name] = {

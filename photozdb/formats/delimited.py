@@ -5,13 +5,14 @@ read. It is then made again with `thorough`, which tidies the lines and chooses 
 """
 
 from collections.abc import Callable, Iterable
+from itertools import takewhile
 from pathlib import Path
 
 import duckdb
 import pyarrow as pa
 
 from photozdb.formats import tables
-from photozdb.formats.dialect import NO_ROWS, NULLS, Dialect
+from photozdb.formats.dialect import END, NO_ROWS, NULLS, Dialect
 from photozdb.sqltext import literal, script
 
 _SAMPLED_CELLS, _FEWEST_SAMPLED_ROWS = 40_000, 500
@@ -29,7 +30,7 @@ def write_tidied(lines: Iterable[str], dialect: Dialect, path: Path) -> None:
     """
     headings, is_quoted = set(), False
     with path.open("w", encoding="utf-8", newline="\n") as copy:
-        for number, line in enumerate(lines):
+        for number, line in enumerate(takewhile(END.__ne__, lines)):
             if number < dialect.skip:
                 headings.add(line)
             is_dropped = not is_quoted and (line in headings or line.isspace() or line[0] == "#")

@@ -15,6 +15,8 @@ NULLS = ("", "null", "nan", "na", "n/a", "#n/a", "none", "-", "--", "---", "..."
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _LINES_READ = 200
 WHITESPACE = " "
+# SkyServer follows its rows with a second table, which holds the query.
+END = "#Table2\n"
 NO_ROWS = "it holds no rows. Save the table again"
 
 
@@ -58,6 +60,8 @@ def find(file: Iterable[str], names: Sequence[str] | None) -> Dialect:
     """From a file's lines. `names` replace its header, or stand in for one."""
     comments, lines = {}, {}
     for number, line in enumerate(file):
+        if line == END:
+            break
         if line.lstrip().startswith("#"):
             comments[number] = line.lstrip().lstrip("#").strip("\r\n")
         elif line.strip(",;|\t \r\n"):

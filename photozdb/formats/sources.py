@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import secrets
 import tempfile
 import warnings
@@ -28,6 +29,9 @@ _STARTS = {
     b"\x89HDF": "hdf5",
     b"# %ECSV": "ecsv",
     b"PK\x03\x04": "zip",
+    b"BZh9": "packed",
+    b"\xfd7zXZ": "packed",
+    b"\x28\xb5\x2f\xfd": "packed",
 }
 # What readers raise for a file that is damaged, or is not what it seemed.
 _FAULTS = (duckdb.Error, pa.ArrowException, OSError, EOFError, zlib.error, ValueError, LookupError, TypeError)
@@ -78,10 +82,8 @@ def kind_of(path: Path) -> str:
             return kind
     if head.lstrip().startswith(b"<"):
         return "votable"
-    if head.lstrip().startswith(b"\\") or [line[:1] for line in head.splitlines()[:3]] in (
-        [b"|"] * 3,
-        [b"|", b"|", b" "],
-    ):
+    # IPAC's header is keywords behind a backslash, then two to four lines between bars. Its rows have none.
+    if head.lstrip().startswith(b"\\") or re.match(rb"(\|.*\n){2,4} ", head):
         return "ipac"
     if b"Byte-by-byte Description" in head:
         return "cds"
@@ -146,6 +148,8 @@ def _read(path: Path, kind: str, encoding: str) -> tuple[pa.RecordBatchReader, i
         return fits.read(path, open_binary)
     if kind == "zip":
         raise ValueError("it is a spreadsheet or a zip archive. Save its table as CSV or FITS")
+    if kind == "packed":
+        raise ValueError("it is compressed, and not with gzip. Save it unpacked")
     readers = {"votable": tables.read_votable, "hdf5": tables.read_hdf5}
     table = readers[kind](path) if kind in readers else tables.read_text(path, kind, _codec(encoding))
     return table.to_reader(), len(table)

@@ -1,12 +1,14 @@
 """Tables in memory (astropy, pandas, Arrow) as Arrow, and the formats that astropy and h5py read whole."""
 
 import sys
+from collections import deque
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from photozdb.console import notice
 from photozdb.errors import PhotozError
 from photozdb.formats import metadata
 
@@ -58,19 +60,30 @@ def in_memory(table: Any) -> pa.Table:
         return from_astropy(table)
     if is_instance(table, "pandas", "DataFrame"):
         frame = table.reset_index() if table.index.name not in (None, *table.columns) else table
-        return pa.Table.from_arrays(
-            [pa.array(frame.iloc[:, place], from_pandas=True) for place in range(frame.shape[1])],
-            names=[str(name) for name in frame.columns],
-        )
-    if hasattr(table, "__arrow_c_stream__"):
+        return pa.table([_from_series(series) for _, series in frame.items()], names=list(map(str, frame.columns)))
+    if hasattr(table, "__arrow_c_stream__") and not is_instance(table, "pandas", "Series"):
         return pa.table(table)
-    raise PhotozError(f"cannot read a {type(table).__name__}. Pass a path, or a pandas, Arrow or astropy table.")
+    raise PhotozError(f"cannot read a {type(table).__name__} as a table. Pass a pandas, Arrow or astropy table.")
+
+
+def _from_series(series: Any) -> pa.Array:
+    if not getattr(series.dtype, "isnative", True):  # as FITS gives it
+        return array(series.to_numpy())
+    try:
+        return pa.array(series, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # objects of several kinds
+        return pa.array(series.astype("string"))
 
 
 def read_votable(path: Path) -> pa.Table:
     from astropy.io import votable
 
     document = votable.parse(path, verify="ignore")
+    for status in (info for info in document.iter_info() if info.name == "QUERY_STATUS"):
+        if status.value == "ERROR":
+            raise ValueError(f"the query that made it failed ({status.content}). Save the result of one that works")
+        if status.value == "OVERFLOW":
+            notice(f"{path.name} is not its query's whole result: the service cut it short.")
     found = list(document.iter_tables())
     if len(found) != 1:
         raise ValueError(f"it holds {len(found)} tables, and a catalog is one. Save the one you want by itself")
@@ -90,6 +103,8 @@ def read_hdf5(path: Path) -> pa.Table:
     with h5py.File(path) as file:
         paths: list[str] = []
         file.visit(paths.append)
+        if any("pandas_type" in file[name].attrs for name in paths):
+            raise ValueError("it is in the layout of pandas's to_hdf. Save the frame with to_parquet instead")
         datasets = [
             file[name]
             for name in paths
@@ -109,7 +124,14 @@ def read_hdf5(path: Path) -> pa.Table:
 def read_text(path: Path, kind: str, encoding: str) -> pa.Table:
     """ECSV, IPAC or CDS. A CDS table's description is at its top, or in a ReadMe beside it."""
     from astropy.io import ascii
+    from astropy.utils.data import get_readable_fileobj
 
+    if kind != "ecsv":
+        # Rows are of one width, and astropy would take what is left of a number for the whole.
+        with get_readable_fileobj(str(path), encoding="binary") as file:
+            *_, before, last = b"", b"", *deque(file, maxlen=2)
+        if not last.endswith(b"\n") and len(last) < len(before.rstrip()):
+            raise ValueError("its last row is incomplete")
     options = {"readme": str(path.with_name("ReadMe"))} if kind == "cds with readme" else {}
     table = ascii.read(str(path), format=kind.split()[0], guess=False, encoding=encoding, **options)
     return from_astropy(table)

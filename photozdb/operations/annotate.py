@@ -130,7 +130,7 @@ def _types(con: Connection, query: str) -> pa.Schema:
 
 def _of_catalog(con: Connection, catalog: Catalog) -> _Rows:
     query = f"FROM {catalog.view}"
-    schema = Lineage.of(con, query).described(_types(con, query))
+    schema = Lineage([catalog], [], {}).described(_types(con, query))
     return _Rows(con, query, schema, view.own_reading(con, catalog), f"catalog {catalog.name!r}")
 
 

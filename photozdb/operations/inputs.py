@@ -102,7 +102,7 @@ def queried(con: Connection, given: Query, options: Options) -> tuple[Source, Op
             raise PhotozError("--query takes one SELECT statement.")
         query = f"FROM ({query}\n)"
         names = con.sql(query).columns
-    lineage = Lineage.of(con, query)
+    lineage = Lineage.of(con, query, names)
     described = lineage.described(pa.schema([(name, pa.null()) for name in names]))
     fields, stamp = list(described), metadata.stamp(described)
     if not (options.filters or options.bands) and len(sets := lineage.filter_sets(names)) > 1:
@@ -110,7 +110,7 @@ def queried(con: Connection, given: Query, options: Options) -> tuple[Source, Op
             f"the query reads catalogs with different filters ({', '.join(sorted(map(str, sets)))}). "
             "Say which its bands are with --filters, or give them with --band."
         )
-    if lineage.tables and "bands" not in stamp:
+    if lineage.tables and not stamp.get("bands"):
         # Rows of a catalog's table are read as its file was.
         origin = lineage.tables[0]
         original = dict(zip(origin.stored, origin.reading.names, strict=True))
@@ -127,7 +127,7 @@ def _inherited(options: Options) -> Options:
 def reading_of(con: Connection, query: str, source: Source, options: Options, wise: str | None = None) -> Reading:
     if options.uses_dust_map:
         extinction.enable_lookup(con)
-    return read(Probe(con, query, [field.name for field in source.fields]), options, source.stamp, wise)
+    return read(Probe(con, query, source.fields), options, source.stamp, wise)
 
 
 def catalog_of(name: str, source: Source, options: Options, reading: Reading, link: dict[str, list[str]]) -> Catalog:

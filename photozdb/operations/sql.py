@@ -80,10 +80,10 @@ def described(con: Connection, query: str, *, adql: bool = False) -> Iterator["p
     from photozdb.formats import metadata, writers
 
     own, query = ready(con), _translated(query, adql=adql)
-    lineage = Lineage.of(con, _statements(query)[-1].query)
     with own.recording() as used, result(con, query) as relation:
         if relation is None:
             raise PhotozError("the query gives no rows to write. End it with a SELECT.")
+        lineage = Lineage.of(con, _statements(query)[-1].query, relation.columns)
         reader = relation.to_arrow_reader(writers.batch_rows(sum(map(writers.values_in, relation.types))))
         # By its first rows, a query has called its models.
         batches = itertools.chain(list(itertools.islice(reader, 1)), reader)
@@ -106,7 +106,7 @@ def _export(con: Connection, query: str, output: files.PathLike, *, overwrite: b
         writers.write(reader, output, overwrite=overwrite)
     if (
         writer is writers.write_csv
-        and "bands" in metadata.stamp(reader.schema)
+        and metadata.stamp(reader.schema).get("bands")
         and "ebv_applied" not in reader.schema.names
     ):
         notice("CSV cannot say that these magnitudes are corrected. To load them again, select ebv_applied too.")
