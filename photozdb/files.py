@@ -13,9 +13,15 @@ PARTIAL = ".partial"
 
 
 def check_writable(path: PathLike, *, overwrite: bool) -> Path:
+    if "://" in str(path):
+        raise PhotozError("only a lake's result can be written to a URL. Name a local file, and copy it there.")
     target = Path(path).expanduser()
     if target.is_dir():
         raise PhotozError(f"{target} is a folder. Name a file.")
+    if target.is_file():
+        with target.open("rb") as file:
+            if file.read(12)[8:] == b"DUCK":
+                raise PhotozError(f"{target} is a database, which is never overwritten. Choose another name.")
     if target.exists() and not overwrite:
         raise PhotozError(f"{target} exists. Choose another name, or add --overwrite.")
     if not target.parent.is_dir():

@@ -133,7 +133,7 @@ def test_a_linked_lake_keeps_pruning_and_sees_new_files(con, tmp_path):
     (tmp_path / "lake/part=-1").mkdir()
     rows(20).iloc[:, ::-1].to_parquet("lake/part=-1/new.parquet")
     assert one(con, "SELECT count(*) FROM lake WHERE g BETWEEN 14 AND 28") == 320
-    with pytest.raises(PhotozError, match="Name it with -o"):
+    with pytest.raises(PhotozError, match="Name a new one with -o"):
         photozdb.annotate(con, "lake")
     assert photozdb.annotate(con, "lake", output="one.parquet") == photozdb.annotate(con, "lake", output="many") == 320
 
@@ -158,3 +158,35 @@ def test_estimate_gives_back_the_kind_of_table_it_was_given():
     table = photozdb.estimate(Table.from_pandas(frame))
     np.testing.assert_array_equal(table["z_phot"].filled(np.nan), found["z_phot"])
     assert photozdb.estimate(frame[:0]).dtypes.equals(found.dtypes)
+
+
+def test_a_catalog_with_no_wise_gets_the_flags_of_sql_with_five_bands(con):
+    frame = rows(50).drop(columns=["w1", "w2"])
+    photozdb.load(con, frame, name="t")
+    photozdb.annotate(con, "t")
+    expected = con.sql("SELECT photoz_full(u,g,r,i,z).flag FROM t").df().iloc[:, 0].tolist()
+    assert 0 in expected
+    assert (
+        con.sql("FROM t").df()["z_phot_flag"].tolist() == photozdb.estimate(frame)["z_phot_flag"].tolist() == expected
+    )
+
+
+def test_overwrite_annotates_every_row_again(sky):
+    photozdb.annotate(sky, "sky")
+    sky.execute("UPDATE sky_raw SET raw_u = raw_u + 1")
+    assert photozdb.annotate(sky, "sky", overwrite=True) == 1000
+    assert one(sky, STALE.format("sky")) == 0
+
+
+def test_append_does_not_mix_two_models_estimates(sky):
+    for k in (1, 2):
+        photozdb.train(sky, "train", "near", method="knn", params={"k": k})
+        photozdb.annotate(sky, "sky", model="near", output=f"{k}.parquet")
+    photozdb.load(sky, ["1.parquet", "1.parquet"], name="t")
+    with pytest.raises(PhotozError, match="not from the model that wrote the catalog's"):
+        photozdb.load(sky, "2.parquet", name="t", append=True)
+
+
+def test_a_database_is_never_an_output():
+    with photozdb.connect("a.duckdb") as con, pytest.raises(PhotozError, match="is a database"):
+        photozdb.models(con, "export", "sdss-wise-quasars", "a.duckdb", overwrite=True)

@@ -154,3 +154,65 @@ def test_a_dask_worker_that_is_killed_loses_nothing(con):
     assert done_when_killed[0] < 60
     photozdb.annotate(con, "lake", output="clean")
     assert contents("out") == contents("clean")
+
+
+def test_a_saved_view_among_raw_files_is_not_corrected_again(sky):
+    make_lake(2)
+    photozdb.sql(sky, "FROM sky", output="lake/part=0/saved.parquet")
+    with pytest.raises(PhotozError, match=r"1 of 3 files failed \(part=0/saved.parquet\)"):
+        photozdb.annotate(sky, "lake", output="out")
+    with pytest.raises(PhotozError, match=r"saved.parquet and its like\) does not read as"):
+        photozdb.load(sky, "lake")
+    with pytest.raises(PhotozError, match=r"saved.parquet cannot be one table"):
+        photozdb.load(sky, "lake", link=True)
+
+
+@pytest.mark.parametrize("lacking", [["w1", "w2"], ["ebv"]])
+def test_a_file_that_lacks_columns_does_not_take_them_from_the_others(con, lacking):
+    make_lake(1)
+    photozdb.annotate(con, "lake", output="earlier")
+    pq.write_table(photozdb.simulate(9).drop_columns(lacking), "lake/part=0/-first.parquet")
+    for output in ("out", "earlier"):
+        with pytest.raises(PhotozError, match=r"1 of 2 files failed \(part=0/-first.parquet\)"):
+            photozdb.annotate(con, "lake", output=output)
+    photozdb.load(con, "lake", link=True)
+    assert set(lacking) <= set(con.sql("FROM lake").columns)
+
+
+def test_a_file_with_another_column_that_changes_nothing_is_done(con):
+    make_lake(3)
+    photozdb.simulate(9).to_pandas().assign(seeing=1.0).drop(columns="z_spec").to_parquet("lake/part=0/wide.parquet")
+    assert photozdb.annotate(con, "lake", output="out") == 159
+
+
+def test_long_ids_are_not_rounded_by_a_file_of_floats(con):
+    Path("lake").mkdir()
+    pd.DataFrame({"id": [1.0], "ra": 1.0}).to_parquet("lake/a.parquet")
+    pd.DataFrame({"id": [2**62 + 1], "ra": 1.0}).to_parquet("lake/b.parquet")
+    photozdb.load(con, "lake")
+    assert con.sql("SELECT id FROM lake").fetchall() == [(1,), (2**62 + 1,)]
+
+
+def test_linked_folders_and_other_names_are_read_and_the_rest_is_mentioned(con, capsys):
+    make_lake(2)
+    make_lake(1, root="elsewhere")
+    Path("lake/part=2").symlink_to(Path("elsewhere/part=0").absolute())
+    Path("lake/part=1/again").symlink_to(Path("lake/part=0").absolute())
+    for name in ("a.parquet.gzip", "000000_0", "b.parquet.bak"):
+        shutil.copy("lake/part=0/0.parquet", f"lake/part=1/{name}")
+    assert photozdb.annotate(con, "lake", output="out") == 250
+    assert "not named as Parquet is: part=1/b.parquet.bak" in capsys.readouterr().err
+    assert photozdb.load(con, "lake") == 250
+    photozdb.load(con, "lake", name="linked", link=True)
+    assert con.sql("SELECT count(u) FROM linked").fetchall() == [(250,)]
+
+
+def test_corrected_rows_are_not_written_where_a_link_would_read_them(con):
+    make_lake(1)
+    photozdb.load(con, "lake", link=True)
+    before = contents("lake")
+    with pytest.raises(PhotozError, match="is linked to"):
+        photozdb.annotate(con, "lake", output="lake/part=0/0.parquet", overwrite=True)
+    with pytest.raises(PhotozError, match="is linked to"):
+        photozdb.sql(con, "FROM lake", output="lake/new.parquet")
+    assert contents("lake") == before

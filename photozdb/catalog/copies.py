@@ -16,7 +16,7 @@ _COMPARED_ROWS, _COMPARED_BANDS = 200, 3
 def catalog_behind(con: Connection, query: str, texts: list[str], catalogs: list[Catalog]) -> Catalog | None:
     """One with the corrected bands and the filters of the relation `query`, which `texts` name, if it has any."""
     for text in texts:
-        if text.lower().endswith(lakes.SUFFIXES):
+        if lakes.is_parquet_name(text):
             entries = "SELECT decode(value) FROM parquet_kv_metadata(?) WHERE key = encode(?) LIMIT 1"
             for (entry,) in rows(con, entries, [text, metadata.KEY]):
                 if "bands" in (stamp := json.loads(entry)):

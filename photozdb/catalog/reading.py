@@ -23,11 +23,23 @@ class Reading:
     wise: str | None
     report: dict[str, str]
 
-    def in_words(self) -> dict[str, str | None]:
+    def _in_words(self) -> dict[str, str | None]:
         """What two files must share to be read alike, whatever the order and case of their columns."""
         templates = self.roles | self.bands | {"extinction": self.ebv_applied}
         names = [name.lower() for name in self.names]
         return {"filters": self.filters} | {key: render(template, names) for key, template in templates.items()}
+
+    def differences(self, other: "Reading") -> str:
+        """How another table is read otherwise than this one, in words, or nothing."""
+        ours, theirs = self._in_words(), other._in_words()
+        if not (differing := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]):
+            return ""
+        told = [
+            f'{key} is "{other.report.get(key, "absent")}", not "{self.report.get(key, "absent")}"'
+            for key in self.report | other.report
+            if self.report.get(key) != other.report.get(key)
+        ]
+        return "; ".join(told) or f"{', '.join(differing)} would differ"
 
     def substituted(self, old: str, new: str, names: list[str]) -> "Reading":
         bands = {band: template.replace(old, new) for band, template in self.bands.items()}

@@ -3,6 +3,8 @@
 import json
 import shlex
 from dataclasses import asdict, dataclass, field
+from fnmatch import fnmatch
+from pathlib import Path
 from typing import Any
 
 from photozdb.catalog.options import Options
@@ -11,6 +13,7 @@ from photozdb.catalog.reading import Reading
 from photozdb.database import schema
 from photozdb.database.schema import Connection, rows
 from photozdb.errors import PhotozError
+from photozdb.files import PathLike
 from photozdb.formats.metadata import distinct_names
 from photozdb.sqltext import quote
 
@@ -81,6 +84,15 @@ def get(con: Connection, name: str) -> Catalog:
     raise PhotozError(
         f"no catalog {name!r}. " + (f"Choose one of: {names}." if names else "Make one with: photozdb load")
     )
+
+
+def check_unlinked(catalogs: list[Catalog], path: PathLike) -> None:
+    """For a file of corrected magnitudes. Among a linked catalog's files, they would be corrected again."""
+    target = Path(path).expanduser().absolute()
+    for catalog in catalogs:
+        for pattern in catalog.link.get("files", ()):
+            if any(fnmatch(str(name), pattern.replace("**/", "")) for name in (target, target.resolve())):
+                raise PhotozError(f"catalog {catalog.name!r} is linked to {path}, and would read it. Write elsewhere.")
 
 
 def kind_of_relation(con: Connection, name: str) -> str | None:

@@ -1,5 +1,6 @@
 """A catalog's view, and what each of its columns means."""
 
+import re
 from typing import Any
 
 from photozdb.catalog.options import ROLES, colours
@@ -59,6 +60,12 @@ def estimate_notes(suffix: str, provenance: dict[str, Any], filters: str | None)
     _, meaning, ucd = ESTIMATES[suffix]
     model = f"model {provenance['model']}@{provenance['version']}, sha256 {provenance['hash']}"
     return {"description": f"{meaning}; {model}, filters {filters or 'unknown'}", "ucd": ucd}
+
+
+def author_of(description: str) -> str | None:
+    """The hash of the model that wrote a column, from the description that `estimate_notes` gave it."""
+    found = re.search(r"; model .+, sha256 ([0-9a-f]{64})", description)
+    return found and found[1]
 
 
 def notes(catalog: Catalog) -> dict[str, dict[str, str]]:

@@ -16,7 +16,7 @@ from photozdb.commands import common, printing
 @click.option("--keep", metavar="A,B,C", help="Write only these of the source's columns.")
 @click.option("--pdf", metavar="FILE.hdf5", help="Also write each p(z), in the qp format.")
 @click.option("--scheduler", metavar="ADDRESS", help="Share a lake's files out on this Dask cluster.")
-@common.overwrite
+@click.option("--overwrite", is_flag=True, help="Replace an output that exists. In place, do every row again.")
 @common.layout
 @common.db
 def annotate(source: str, db: str | None, **options: Any) -> None:

@@ -1,24 +1,36 @@
 """Finding the Parquet files of a lake: a folder or glob, Hive-partitioned or HATS, on disk or in an object store."""
 
+import glob
+import os
 import posixpath
 import re
 import tempfile
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+import pyarrow as pa
+
+from photozdb.console import notice
 from photozdb.errors import PhotozError, one_line
 from photozdb.files import atomic
-from photozdb.formats.sources import is_url, label_of
+from photozdb.formats import metadata
+from photozdb.formats.sources import is_url, label_of, reporting
 
-SUFFIXES = (".parquet", ".pq", ".parq")
+# Hive gives its files no suffix.
+_PARQUET_NAME = re.compile(r"(\.(parquet|pq|parq)(\.(gz|gzip|snappy|zstd?))?|(^|/)\d{6}_\d+(_copy_\d+)?)$", re.I)
 HATS_PROPERTIES = ("hats.properties", "properties")
 
 
 def is_glob(source: str) -> bool:
     return re.search(r"[*?\[]", source) is not None and not Path(source).exists()
+
+
+def is_parquet_name(name: str) -> bool:
+    return _PARQUET_NAME.search(name) is not None
 
 
 def filesystem(location: str) -> tuple[Any, str]:
@@ -53,6 +65,8 @@ class Lake:
     # Each file's `signature`, in the order of their names.
     files: dict[str, str]
     is_hats: bool
+    # Files beside them that are not named as Parquet is.
+    others: Sequence[str] = ()
 
     @property
     def is_local(self) -> bool:
@@ -60,6 +74,11 @@ class Lake:
 
     def path(self, file: str) -> str:
         return f"{self.root}/{file}"
+
+    def tell_others(self) -> None:
+        if self.others:
+            names = ", ".join(self.others[:3]) + ", ..." * (len(self.others) > 3)
+            notice(f"Left out {len(self.others):,} files of {label_of(self.source)} not named as Parquet is: {names}")
 
 
 def find(source: Any) -> Lake | None:
@@ -82,8 +101,8 @@ def find(source: Any) -> Lake | None:
 
 def _matching(source: str, fs: Any, pattern: str) -> Lake | None:
     root = posixpath.dirname(re.split(r"[*?\[]", pattern)[0])
-    files = _parquet_files(fs.glob(pattern, detail=True), root)
-    return Lake(source, fs, root, files, is_hats=False) if files else None
+    files, others = _data_files(fs.glob(pattern, detail=True) if is_url(source) else _on_disk(fs, pattern), root)
+    return Lake(source, fs, root, files, False, others) if files else None
 
 
 def _folder(source: str, fs: Any, root: str) -> Lake | None:
@@ -94,22 +113,58 @@ def _folder(source: str, fs: Any, root: str) -> Lake | None:
         primary = properties(fs.read_text(f"{root}/collection.properties"))["hats_primary_table_url"]
         return _folder(f"{source}/{primary}", fs, f"{root}/{primary}")
     is_hats = fs.isdir(f"{root}/dataset") and any(fs.exists(f"{root}/{name}") for name in HATS_PROPERTIES)
-    files = _parquet_files(fs.find(root, detail=True), root)
+    listing = fs.find(root, detail=True) if is_url(source) else _on_disk(fs, f"{glob.escape(root)}/**")
+    files, others = _data_files(listing, root)
     if is_hats:
-        files = {file: mark for file, mark in files.items() if file.startswith("dataset/Norder=")}
+        files, others = {file: mark for file, mark in files.items() if file.startswith("dataset/Norder=")}, []
     if not files:
         raise PhotozError(f"{label_of(source)} holds no Parquet files. Name a folder that does, or a file.")
-    return Lake(source, fs, root, files, is_hats)
+    return Lake(source, fs, root, files, is_hats, others)
 
 
-def _parquet_files(listing: dict[str, dict[str, Any]], root: str) -> dict[str, str]:
-    """As in Hive and Spark, what starts with a dot or an underscore is not data."""
+def _on_disk(fs: Any, pattern: str) -> dict[str, dict[str, Any]]:
+    """Unlike fsspec, this follows links to folders. A folder that two paths lead to is taken by the shorter."""
+    listing, first_paths = {}, dict[str, str]()
+    for path in sorted(glob.glob(pattern, recursive=True), key=lambda path: (path.count("/"), path)):  # noqa: PTH207
+        folder = posixpath.dirname(path)
+        if first_paths.setdefault(os.path.realpath(folder), folder) == folder:
+            # A broken link is kept, to be reported as a file that cannot be read.
+            listing[path] = fs.info(path) if Path(path).exists() else {"type": "file", "size": 0}
+    return listing
+
+
+def _data_files(listing: dict[str, dict[str, Any]], root: str) -> tuple[dict[str, str], list[str]]:
+    """The Parquet files, and the others. As in Hive and Spark, what starts with a dot or an underscore is not data."""
     relative = {path[len(root) :].lstrip("/"): info for path, info in listing.items() if info["type"] != "directory"}
-    return {
-        file: signature(info)
-        for file, info in sorted(relative.items())
-        if file.lower().endswith(SUFFIXES) and not any(part[0] in "._" and "=" not in part for part in file.split("/"))
-    }
+    data = [
+        file for file in sorted(relative) if not any(part[0] in "._" and "=" not in part for part in file.split("/"))
+    ]
+    files = {file: signature(relative[file]) for file in data if is_parquet_name(file)}
+    return files, [file for file in data if file not in files]
+
+
+def alike(schemas: dict[str, pa.Schema]) -> list[list[str]]:
+    """The files in groups, each of which can be read as one table.
+
+    Saved views are corrected already, and floats beside long integers would round them.
+    """
+    long = {field.name for schema in schemas.values() for field in schema if field.type in (pa.int64(), pa.uint64())}
+    groups = defaultdict(list)
+    for file, schema in schemas.items():
+        stamp = metadata.stamp(schema)
+        floats = frozenset(field.name for field in schema if field.name in long and pa.types.is_floating(field.type))
+        groups["ebv_applied" in schema.names, str(stamp.get("bands")), stamp.get("filters"), floats].append(file)
+    return list(groups.values())
+
+
+def schemas_of(fs: Any, paths: Iterable[str]) -> dict[str, pa.Schema]:
+    import pyarrow.parquet as pq
+
+    found = {}
+    for path in paths:
+        with reporting(path), fs.open(path) as stream:
+            found[path] = pq.read_schema(stream)
+    return found
 
 
 @contextmanager

@@ -53,18 +53,18 @@ def annotate(
     catalog = record.find(con, source) if isinstance(source, str) else None
     if catalog and options != Options():
         raise PhotozError(f"catalog {source!r} was read when it was loaded. Give layout options to: photozdb load")
-    if (
-        not catalog
-        and isinstance(source, str)
-        and not (sources.is_url(source) or Path(source).suffix or lakes.find(source))
-    ):
-        catalog = None if Path(source).exists() else record.get(con, source)
+    found = None if catalog else lakes.find(source)
+    if not (catalog or found) and isinstance(source, str) and not Path(source).expanduser().exists():
+        if not (Path(source).suffix or "/" in source):
+            record.get(con, source)
+        if not sources.is_url(source) or (output and not writers.knows(output)):
+            raise PhotozError(f"there is no file or lake {sources.label_of(source)}. Check the path.")
 
     to_folder = output is not None and not writers.knows(output)
     if catalog:
         found = lakes.find(catalog.sources[0]) if to_folder and "files" in catalog.link else None
-    else:
-        found = lakes.find(source)
+        if to_folder and not found and Path(source).is_dir():
+            raise PhotozError(f"{source!r} is a catalog, whose -o is a file. For the folder, write ./{source}")
     if found:
         if output is None or not to_folder or pdf:
             raise PhotozError(
@@ -77,7 +77,10 @@ def annotate(
 
     is_in_place = output is None and catalog is not None and "files" not in catalog.link and keep is None
     if not (is_in_place or output or pdf):
-        raise PhotozError("files, linked or not, are never changed, and --keep needs a new one. Name it with -o.")
+        cause = "files, linked or not, are never changed" if keep is None else "--keep chooses the columns of a file"
+        raise PhotozError(f"{cause}. Name a new one with -o.")
+    if catalog and output is not None:
+        record.check_unlinked(record.every(con), output)
     _check_outputs(job, output, pdf, overwrite=overwrite)
     with ExitStack() as stack:
         rows = _of_catalog(con, catalog) if catalog else stack.enter_context(_of_file(source, options))
@@ -88,8 +91,10 @@ def annotate(
             writers.write(annotator.stream(rows.schema, rows.batches(), threads=cores()), output, overwrite=overwrite)
             count = len(rows)
         elif catalog and is_in_place:
-            count = in_place.annotate(con, catalog, job)
+            count = in_place.annotate(con, catalog, job, again=overwrite)
     notice(f"Annotated {count:,} rows with model {entry.reference}" + (f", in {output}." if output else "."))
+    if is_in_place and not (count or overwrite):
+        notice("Every row had been done. To do them again, add --overwrite.")
     return count
 
 

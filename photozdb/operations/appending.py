@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from photozdb.catalog.record import Catalog
-from photozdb.catalog.view import ESTIMATES
+from photozdb.catalog.view import ESTIMATES, author_of
 from photozdb.database.schema import Connection, rows
 from photozdb.errors import PhotozError
 from photozdb.formats.metadata import distinct_names
@@ -19,12 +19,8 @@ def append(con: Connection, catalog: Catalog, new: Catalog, staging: str) -> Cat
             "Give layout options that make it, or load it under another --name."
         )
 
-    ours, theirs = catalog.reading.in_words(), new.reading.in_words()
-    if differing := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:
-        reports = catalog.reading.report, new.reading.report
-        told = [key for key in reports[0] | reports[1] if reports[0].get(key) != reports[1].get(key)]
-        words = [f'{key} is "{reports[1].get(key, "absent")}", not "{reports[0].get(key, "absent")}"' for key in told]
-        raise refuse("; ".join(words) or f"{', '.join(differing)} would differ")
+    if why := catalog.reading.differences(new.reading):
+        raise refuse(why)
 
     # Estimates in the file are some other run's. `annotate` fills the new rows.
     estimates = {(prefix + suffix).lower() for prefix in catalog.annotations for suffix in ESTIMATES}
@@ -32,6 +28,17 @@ def append(con: Connection, catalog: Catalog, new: Catalog, staging: str) -> Cat
     aliases = {stored: alias for stored, alias in aliases.items() if stored not in estimates}
     if odd := aliases.keys() ^ ({name.lower() for name in catalog.stored} - estimates):
         raise refuse(f"only one of them has the column {', '.join(sorted(odd))}")
+
+    authors = [
+        {name.lower(): author_of(note.get("description", "")) for name, note in zip(own.stored, own.notes, strict=True)}
+        for own in (catalog, new)
+    ]
+    for stored in aliases:
+        if authors[0][stored] != authors[1][stored]:
+            raise PhotozError(
+                f"column {stored!r} of {new.sources[0]} is not from the model that wrote the catalog's. "
+                f"Annotate {catalog.name!r} first: rows that are appended then wait for annotate."
+            )
 
     old_types, new_types = _types(con, catalog.table), _types(con, staging)
     for stored, alias in aliases.items():

@@ -14,8 +14,8 @@ from photozdb.operations.job import Job
 from photozdb.sqltext import literal, quote
 
 
-def annotate(con: Connection, catalog: Catalog, job: Job) -> int:
-    """Give the number of rows written. If the same model wrote the columns before, only new rows are."""
+def annotate(con: Connection, catalog: Catalog, job: Job, *, again: bool) -> int:
+    """Give the rows written. If the same model wrote the columns before, only new rows are, unless `again`."""
     path = catalog.link.get("table", [f"{catalog.name}_raw"])
     table, names = quote(*path), catalog.reading.names if catalog.link else catalog.stored
     suffixes = annotator.suffixes(job.model)
@@ -43,7 +43,7 @@ def annotate(con: Connection, catalog: Catalog, job: Job) -> int:
             f"{quote(prefix + suffix)} = ({call}).{view.ESTIMATES[suffix][0]}" for suffix in suffixes
         )
         # Every annotated row has a flag, even one with no estimate.
-        where = f"WHERE {quote(prefix + '_flag')} IS NULL" if is_continued else ""
+        where = f"WHERE {quote(prefix + '_flag')} IS NULL" if is_continued and not again else ""
         count = progress.execute(con, f"UPDATE {table} SET {assignments} {where}", "Annotating")
 
         catalog = replace(catalog, annotations=catalog.annotations | {prefix: written})
@@ -60,7 +60,9 @@ def _check_overlap(catalog: Catalog, prefix: str, suffixes: list[str]) -> None:
     }
     for name in (prefix + suffix for suffix in suffixes):
         if name.lower() in map(str.lower, taken):
-            raise PhotozError(f"catalog {catalog.name!r} needs the name {name!r}. Choose other names with --as PREFIX.")
+            raise PhotozError(
+                f"catalog {catalog.name!r} has another use for {name!r}. Choose other names with --as PREFIX."
+            )
 
 
 def _descriptions(con: Connection, catalog: Catalog, path: list[str]) -> dict[str, str]:

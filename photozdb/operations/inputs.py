@@ -38,6 +38,7 @@ def expand(source: Any) -> list[Any]:
     found: list[Any] = []
     for item in source if isinstance(source, list | tuple) else [source]:
         if lake := lakes.find(item):
+            lake.tell_others()
             found.append(lake)
         elif isinstance(item, str) and not sources.is_url(item) and lakes.is_glob(item):
             found += sorted(glob.glob(item, recursive=True)) or [item]  # noqa: PTH207

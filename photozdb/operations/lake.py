@@ -24,11 +24,11 @@ from photozdb.formats.lakes import Lake
 from photozdb.operations import cluster, inputs
 from photozdb.operations.annotator import Annotator, local_connection
 from photozdb.operations.job import Job
-from photozdb.operations.lake_task import FAULTS, Outcome, Task
+from photozdb.operations.lake_task import FAULTS, PROBED_ROWS, Layout, Outcome, Task, kind_of
 from photozdb.threads import cores, in_order
 
 MANIFEST = "_photozdb.json"
-_PROBED_FILES, _PROBED_ROWS = 16, 1_000
+_PROBED_FILES = 16
 
 
 def annotate(lake: Lake, output: str, job: Job, options: Options, *, overwrite: bool, scheduler: str | None) -> int:
@@ -37,8 +37,9 @@ def annotate(lake: Lake, output: str, job: Job, options: Options, *, overwrite: 
     old = _manifest(fs, root, lake, output)
     if lake.is_hats and job.keep is not None:
         job = replace(job, keep=[*hats.spatial_columns(lake), *job.keep])
-    annotator, wise = _decide(lake, job, options, old["wise"] if old else None)
-    manifest = {"source": sources.label_of(lake.source), "plan": asdict(annotator.plan), "wise": wise}
+    lake.tell_others()
+    annotator, layout = _decide(lake, job, options, old)
+    manifest = {"source": sources.label_of(lake.source), "plan": asdict(annotator.plan), "wise": layout.reading.wise}
     if old and old != manifest and not overwrite:
         was = old["plan"]["provenance"]
         what = (
@@ -56,6 +57,7 @@ def annotate(lake: Lake, output: str, job: Job, options: Options, *, overwrite: 
         fs,
         root,
         annotator,
+        layout,
         threads=1 if scheduler else max(1, cores() // len(lake.files)),
     )
     with cluster.mapper(scheduler, task) if scheduler else _local(task) as run:
@@ -105,8 +107,11 @@ def _manifest(fs: Any, root: str, lake: Lake, output: str) -> dict[str, Any] | N
     return None
 
 
-def _decide(lake: Lake, job: Job, options: Options, wise: str | None) -> tuple[Annotator, str | None]:
-    """The layout, from the first rows of files spread over the lake, as most of those files have them."""
+def _decide(lake: Lake, job: Job, options: Options, old: dict[str, Any] | None) -> tuple[Annotator, Layout]:
+    """The layout, from the first rows of files spread over the lake, as most of those files have them.
+
+    Files that have the columns which an earlier run read come first, and of two kinds as common, the wider.
+    """
     import pyarrow.parquet as pq
 
     names, fault = list(lake.files), "they hold no rows"
@@ -118,7 +123,7 @@ def _decide(lake: Lake, job: Job, options: Options, wise: str | None) -> tuple[A
         try:
             with lake.fs.open(lake.path(file)) as stream:
                 samples += islice(
-                    pq.ParquetFile(stream, buffer_size=2**16, pre_buffer=False).iter_batches(_PROBED_ROWS), 1
+                    pq.ParquetFile(stream, buffer_size=2**16, pre_buffer=False).iter_batches(PROBED_ROWS), 1
                 )
         except FAULTS as error:
             fault = f"{file}: {one_line(error)}"
@@ -126,13 +131,14 @@ def _decide(lake: Lake, job: Job, options: Options, wise: str | None) -> tuple[A
         raise PhotozError(
             f"no file of {sources.label_of(lake.source)} can be read ({fault}). Mend or fetch them again."
         )
-    usual = Counter(batch.schema.remove_metadata() for batch in samples).most_common(1)[0][0]
+    counts, read = Counter(batch.schema.remove_metadata() for batch in samples), old["plan"]["inputs"] if old else []
+    usual = max(counts, key=lambda schema: (set(read) <= set(schema.names), counts[schema], len(schema)))
     table = pa.Table.from_batches([batch for batch in samples if batch.schema.equals(usual)])
-    with inputs.probed(local_connection(), table, options, wise) as (query, reading):
+    with inputs.probed(local_connection(), table, options, old["wise"] if old else None) as (query, reading):
         inputs.tell(f"Reading {len(names):,} files of {sources.label_of(lake.source)}", reading.report)
         annotator = job.annotator(local_connection(), query, reading, "the lake")
     annotator.kept(table.schema)
-    return annotator, reading.wise
+    return annotator, Layout(options, reading, kind_of(table.schema))
 
 
 def _listing(fs: Any, root: str) -> list[str]:
@@ -153,9 +159,7 @@ def _prepare(task: Task, lake: Lake, manifest: dict[str, Any], *, keep_old: bool
     ]
     # Files that someone else has put in the folder are left alone.
     results = [
-        file
-        for file in present - kept
-        if file in lake.files or (file.lower().endswith(lakes.SUFFIXES) and task.made_from(file))
+        file for file in present - kept if file in lake.files or (lakes.is_parquet_name(file) and task.made_from(file))
     ]
     _remove(task.target_fs, task.target, leftovers + results)
     with lakes.writing(task.target_fs, f"{task.target}/{MANIFEST}") as sink:

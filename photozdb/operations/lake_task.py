@@ -1,17 +1,23 @@
 """The work on one file of a lake, the same on a thread and on a Dask worker."""
 
+from collections.abc import Hashable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from photozdb.catalog.options import Options
+from photozdb.catalog.reading import Reading
 from photozdb.errors import PhotozError, one_line
 from photozdb.formats import lakes, metadata, writers
-from photozdb.operations.annotator import Annotator
+from photozdb.operations import inputs
+from photozdb.operations.annotator import Annotator, local_connection
 
+PROBED_ROWS = 1_000
 FAULTS = (PhotozError, pa.ArrowException, duckdb.Error, OSError, ValueError)
 # A file's name, its `lakes.signature`, and whether it has a result already.
 Item = tuple[str, str, bool]
@@ -25,6 +31,30 @@ class Outcome:
     fault: str | None = None
 
 
+def kind_of(schema: pa.Schema) -> Hashable:
+    """All that decides how a file is read, its values aside."""
+    stamp = metadata.stamp(schema)
+    return frozenset(schema.names), stamp.get("filters"), tuple(stamp.get("bands", ()))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the lake is read, as decided from files of one `kind`."""
+
+    options: Options
+    reading: Reading
+    kind: Hashable
+
+    def check(self, parquet: pq.ParquetFile) -> None:
+        """Refuse a file whose columns ask for other corrections, as those of a saved view or with more bands do."""
+        if kind_of(parquet.schema_arrow) == self.kind:
+            return
+        sample = pa.Table.from_batches(islice(parquet.iter_batches(PROBED_ROWS), 1), parquet.schema_arrow)
+        with inputs.probed(local_connection(), sample, self.options, self.reading.wise) as (_, own):
+            if len(sample) and (why := replace(self.reading, roles={}).differences(replace(own, roles={}))):
+                raise PhotozError(f"it does not read as the lake does: {why}")
+
+
 @dataclass(frozen=True)
 class Task:
     source_fs: Any
@@ -32,6 +62,7 @@ class Task:
     target_fs: Any
     target: str
     annotator: Annotator
+    layout: Layout
     threads: int
 
     def __call__(self, item: Item) -> Outcome:
@@ -60,7 +91,7 @@ class Task:
             # Buffered, so that memory does not depend on the size of a row group.
             parquet = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True)
             schema = parquet.schema_arrow
-            self._check(schema)
+            self.layout.check(parquet)
             first = parquet.metadata.row_group(0) if parquet.num_row_groups else None
             values = max(len(schema), first.total_byte_size / 8 / max(first.num_rows, 1) if first else 0)
             batches = parquet.iter_batches(writers.batch_rows(values), use_threads=False)
@@ -68,8 +99,3 @@ class Task:
             with lakes.writing(self.target_fs, f"{self.target}/{file}") as sink:
                 writers.write_parquet(reader, sink)
             return int(parquet.metadata.num_rows)
-
-    def _check(self, schema: pa.Schema) -> None:
-        filters, expected = metadata.stamp(schema).get("filters"), self.annotator.plan.filters
-        if filters and filters != expected:
-            raise PhotozError(f"it has {filters} filters, and the lake has {expected}")

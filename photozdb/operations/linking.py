@@ -28,7 +28,8 @@ def link(con: Connection, name: str, items: list[Any], options: Options, old: Ca
         label = items[0].source if isinstance(items[0], lakes.Lake) else str(Path(items[0]).expanduser().absolute())
         hive = all(isinstance(item, lakes.Lake) and inputs.is_partitioned(item) for item in items)
         with sources.reporting(label):
-            source = sources.parquet(label, target["files"], con, names=options.names, hive=hive)
+            unite = _must_unite(con, target["files"])
+            source = sources.parquet(label, target["files"], con, names=options.names, hive=hive, unite=unite)
         query = source.query
     with sources.reporting(source.label):
         catalog = inputs.catalog_of(
@@ -40,6 +41,18 @@ def link(con: Connection, name: str, items: list[Any], options: Options, old: Ca
     renames = ", ".join(f"{quote(own)} AS {quote(new)}" for own, new in pairs if own != new)
     con.execute(f"CREATE VIEW {catalog.table} AS SELECT * {f'RENAME ({renames})' if renames else ''} FROM ({query})")
     return catalog
+
+
+def _must_unite(con: Connection, patterns: list[str]) -> bool:
+    """Whether the files differ in their columns or types. Each query must then read every file's footer."""
+    schemas = lakes.schemas_of(lakes.filesystem("/")[0], [path for (path,) in rows(con, "FROM glob(?)", [patterns])])
+    first, *rest = lakes.alike(schemas)
+    if rest:
+        raise PhotozError(
+            f"{first[0]} and {rest[0][0]} cannot be one table: they differ in their corrections or filters, or one has "
+            "floats where the other has long integers. Link them apart, or leave out --link."
+        )
+    return len({frozenset(zip(schema.names, schema.types, strict=True)) for schema in schemas.values()}) > 1
 
 
 def _patterns(con: Connection, item: Any) -> list[str]:

@@ -28,8 +28,9 @@ def band_sql(catalog: Catalog, bands: Sequence[str]) -> list[str]:
 
 
 def templates(reading: Reading, info: Info) -> list[str]:
-    """Each of a model's bands, in a table that has this reading."""
-    return [reading.bands[band] if band else "NULL" for band in band_columns(reading.bands, info.bands)]
+    """A model's bands in a table that has this reading: just the required ones, if it has none of the others."""
+    wanted = info.bands if any(band_columns(reading.bands, info.optional)) else [info.bands[n] for n in info.required]
+    return [reading.bands[band] if band else "NULL" for band in band_columns(reading.bands, wanted)]
 
 
 def fetch(

@@ -98,16 +98,16 @@ def described(con: Connection, query: str, *, adql: bool = False) -> Iterator["p
 
 
 def _export(con: Connection, query: str, output: files.PathLike, *, overwrite: bool, adql: bool) -> None:
+    from photozdb.catalog import record
     from photozdb.formats import metadata, writers
 
+    catalogs = record.every(con)
     writer = writers.writer_for(output)
     files.check_writable(output, overwrite=overwrite)
     with described(con, query, adql=adql) as reader:
+        if has_bands := metadata.stamp(reader.schema).get("bands"):
+            record.check_unlinked(catalogs, output)
         writers.write(reader, output, overwrite=overwrite)
-    if (
-        writer is writers.write_csv
-        and metadata.stamp(reader.schema).get("bands")
-        and "ebv_applied" not in reader.schema.names
-    ):
+    if writer is writers.write_csv and has_bands and "ebv_applied" not in reader.schema.names:
         notice("CSV cannot say that these magnitudes are corrected. To load them again, select ebv_applied too.")
     notice(f"Wrote {output}.")

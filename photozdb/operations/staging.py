@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from photozdb.catalog import extinction, record
@@ -10,7 +12,7 @@ from photozdb.catalog.probe import render
 from photozdb.catalog.record import Catalog
 from photozdb.database.schema import Connection
 from photozdb.errors import explained
-from photozdb.formats import metadata
+from photozdb.formats import lakes, metadata
 from photozdb.formats.sources import Source
 from photozdb.operations import appending, inputs
 from photozdb.sqltext import quote
@@ -23,13 +25,23 @@ def copy(
 ) -> tuple[Catalog, int]:
     """The catalog, and the rows added. It takes the place of `old`, or with `append` adds to it."""
     catalog, added = old if append else None, 0
-    for item in items:
+    for item in chain.from_iterable(map(_parts, items)):
         with _opened(con, item, options, thorough) as (source, wanted):
             added += inputs.copy(con, source, _STAGING)
         staged = _described(con, name, source, wanted, catalog)
         catalog = appending.append(con, catalog, staged, _STAGING) if catalog else _settle(con, staged, old)
     assert catalog is not None
     return catalog, added
+
+
+def _parts(item: Any) -> list[Any]:
+    """A lake whose files are not alike is taken in groups, each appended to the first."""
+    if not isinstance(item, lakes.Lake):
+        return [item]
+    files = {item.path(file): file for file in item.files}
+    first, *rest = ([files[path] for path in group] for group in lakes.alike(lakes.schemas_of(item.fs, files)))
+    named = [(item.source, first), *((f"{item.source} ({group[0]} and its like)", group) for group in rest)]
+    return [replace(item, source=name, files={file: item.files[file] for file in group}) for name, group in named]
 
 
 @contextmanager
