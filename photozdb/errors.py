@@ -1,7 +1,10 @@
 """What photozdb raises and warns with."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_CALL = "Give numbers, then by name model := 'name', photoz_prob's z_min and z_max, or photoz_draw's seed."
 
 
 class PhotozError(Exception):
@@ -17,6 +20,7 @@ def one_line(error: BaseException) -> str:
     text = str(error).strip().split("\n\n")[0].split("\nCandidate macros:")[0]
     # DuckDB wraps what a UDF raises.
     text = text.rpartition(f"{PhotozError.__name__}: ")[2]
+    text = re.sub(r"(Macro photoz\w*\(\) does not support the supplied arguments\.).*", rf"\1 {_CALL}", text)
     return " ".join(text.split()) or type(error).__name__
 
 

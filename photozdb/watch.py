@@ -33,7 +33,7 @@ class Watch:
         if self._tips(Flag.VEGA, vega, with_wise):
             self._warn(
                 "W1 and W2 look like Vega magnitudes in most rows, and were left out. "
-                "Pass AB magnitudes: ab('w1', w1mpro), ab('w2', w2mpro)."
+                "Pass AB magnitudes: ab('w1', w1mpro), ab('w2', w2mpro). Or read the file with --wise vega."
             )
         if self._tips(Flag.OUT_OF_RANGE, out_of_range, len(flags)):
             given = is_detected(estimates.magnitudes) | (estimates.magnitudes > 100)

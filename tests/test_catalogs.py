@@ -95,7 +95,9 @@ def test_append_widens_a_column_rather_than_round_its_values(con):
 def test_replace_may_read_the_catalog_it_replaces_but_never_a_users_table(sky):
     with pytest.raises(PhotozError, match="--replace or --append"):
         photozdb.load(sky, rows(5), name="SKY")
+    columns = sky.sql("FROM sky").columns
     photozdb.load(sky, query="FROM sky LIMIT 10", name="sky", replace=True)
+    assert sky.sql("FROM sky").columns == columns
     assert one(sky, "SELECT count(u) FROM sky") == 10
     sky.execute("CREATE TABLE mine_raw AS SELECT 1")
     with pytest.raises(PhotozError, match="has a table named 'mine_raw'"):

@@ -95,3 +95,10 @@ def test_an_object_is_known_within_an_arcsecond_and_not_beyond_four():
     memory = Memory(Objects.of(ra, dec, magnitudes).remember())
     assert memory.has_seen(Objects.of(ra, dec + 0.99 / 3600, magnitudes + 1)).all()
     assert not memory.has_seen(Objects.of(ra, dec + 4 / 3600, magnitudes)).any()
+
+
+def test_vega_is_warned_of_and_a_column_of_unknown_make_is_said_to_be(con, capsys):
+    photozdb.load(con, photozdb.simulate(300), name="t", wise="ab")
+    with pytest.warns(photozdb.PhotozWarning, match="--wise vega"):
+        photozdb.evaluate(con, "t", model="sdss-wise-quasars", estimate="g_r")
+    assert "column 'g_r', so photozdb cannot tell its training objects" in capsys.readouterr().err

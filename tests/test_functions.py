@@ -253,3 +253,31 @@ def test_each_connection_has_its_own_model_files(sky):
     assert one(with_file, call) == one(sky, call)
     with pytest.raises(duckdb.Error, match="no model 'near'"):
         one(photozdb.attach(plain), call)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("photoz(u,g,r,i,zz)", "zz"),
+        ("photoz_full(u,g,r,i,z,W3,W4)", "W3"),
+        ("photoz_prob(u,g,r,i,zz, z_min := 3)", "zz"),
+        ("photoz_prob(u,g,r,i,z, 3, 4)", "z_min := 3"),
+        ("photoz_prob(u,g,r,i,z, 2.2, 10)", "z_min := 3"),
+        ("photoz_prob(u,g,r,i,z, zmin := 3)", "z_min and z_max"),
+        ("photoz(u,g,r,i,z,j,k)", "column j in the place of w1"),
+    ],
+)
+def test_a_mistaken_call_names_its_mistake(sky, call, message):
+    with pytest.raises(PhotozError, match=message):
+        photozdb.sql(sky, f"SELECT {call} FROM (SELECT *, w1 AS j, w2 AS k FROM sky)")
+
+
+def test_a_model_that_is_rolled_back_is_not_used(sky):
+    query = "SELECT photoz(19.62, 19.41, 19.27, 19.05, 18.98)"
+    before = sky.sql(query).fetchall()
+    for _ in range(2):
+        sky.begin()
+        photozdb.train(sky, "train", "near", method="knn", use=True)
+        assert sky.sql(query).fetchall() != before
+        sky.rollback()
+        assert sky.sql(query).fetchall() == before

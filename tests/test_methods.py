@@ -167,3 +167,10 @@ def test_any_method_learns_contaminants_from_colours_alone(sky):
     assert marked(red.format("sky"), brighter=2) == pytest.approx(marked(red.format("sky")), abs=0.005)
     photozdb.annotate(sky, "sky")
     assert column(sky, "SELECT count(*) FROM sky WHERE (z_phot_p_target < 0.5) <> (z_phot_flag & 64 > 0)") == 0
+
+
+def test_targets_among_the_contaminants_are_not_learned_as_such(sky):
+    stars = "SELECT u + 2 AS u, g + 1 AS g, r, i, z FROM sky"
+    photozdb.load(sky, query=f"SELECT u, g, r, i, z FROM train UNION ALL {stars}", name="mixed")
+    assert len(photozdb.train(sky, "train", "m", method="knn", contaminants="mixed")) == 1
+    assert sky.sql("SELECT median(photoz_full(u,g,r,i,z, model := 'm').p_target) FROM sky").fetchall()[0][0] > 0.9

@@ -74,6 +74,10 @@ def find(con: Connection, name: str) -> Catalog | None:
 
 
 def get(con: Connection, name: str) -> Catalog:
+    if not isinstance(name, str):
+        raise PhotozError(
+            f"a catalog is given by its name, not as a {type(name).__name__}. Make one with photozdb.load."
+        )
     if catalog := find(con, name):
         return catalog
     if kind_of_relation(con, name):

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from photozdb.catalog.layouts import SAVED
 from photozdb.catalog.options import ROLES, colours
 from photozdb.catalog.probe import CORRECTED
 from photozdb.catalog.reading import Reading
@@ -102,7 +103,12 @@ def create(con: Connection, catalog: Catalog) -> None:
         f"nullif({quote(blue)}, 99) - nullif({quote(red)}, 99) AS {quote(name)}"
         for name, (blue, red) in colours(catalog.bands).items()
     ]
-    replaced = ", ".join(quote(name) for name in catalog.stored if name.lower() in map(str.lower, computed))
+    hidden = set(map(str.lower, computed))
+    if reading.report["layout"] == SAVED:
+        # A saved view's own bands and colours are what this one gives under their names.
+        repeats = {*catalog.bands, *colours(catalog.bands)}
+        hidden |= {stored.lower() for own, stored in zip(reading.names, catalog.stored, strict=True) if own in repeats}
+    replaced = ", ".join(quote(name) for name in catalog.stored if name.lower() in hidden)
     con.execute(
         script("view").format(
             view=catalog.view,

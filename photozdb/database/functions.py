@@ -21,11 +21,12 @@ from photozdb.sqltext import literal, script
 FULL_FIELDS = dict.fromkeys(["z", "z_lo", "z_hi", "z_median", "odds", "z_alt", "p_target"], "DOUBLE") | {
     "flag": "INTEGER"
 }
+OPEN_RANGE = {"z_min": 0, "z_max": 1000}
 # Each function's return type, and its named arguments after `model`.
 _FUNCTIONS: dict[str, tuple[str, dict[str, str]]] = {
     "photoz": ("DOUBLE", {}),
     "photoz_full": (f"STRUCT({', '.join(map(' '.join, FULL_FIELDS.items()))})", {}),
-    "photoz_prob": ("DOUBLE", {"z_min": "DOUBLE := 0", "z_max": "DOUBLE := 1000"}),
+    "photoz_prob": ("DOUBLE", {name: f"DOUBLE := {end}" for name, end in OPEN_RANGE.items()}),
     "photoz_pdf": ("FLOAT[]", {}),
     "photoz_draw": ("DOUBLE", {"seed": "BIGINT := 0"}),
 }
@@ -59,7 +60,7 @@ def ready(con: Connection) -> Session:
     if not own.has_macros:
         # Before any query, which would fix what an open transaction can see.
         _register(con)
-        con.execute(_macros().replace("{session}", str(own.number)))
+        con.execute(own.macro + _macros())
         # Made inside a transaction, the macros would go with its rollback.
         own.has_macros = not schema.in_transaction(con)
     own.refresh(con)
@@ -84,9 +85,10 @@ def _register(con: Connection) -> None:
 
 def _form(name: str, named: dict[str, str], count: int) -> str:
     magnitudes = [f"m{number}" for number in range(1, count + 1)]
-    # `model` comes first of the named arguments, so that a sixth magnitude cannot be taken for z_min.
+    # `model` comes first of the named arguments, so that a sixth magnitude cannot be taken for z_min. It has no type,
+    # so that a column which does not exist is taken for a magnitude and named in the error, not found ambiguous.
     parameters = [f"{m} DOUBLE" for m in magnitudes] + [
-        "model VARCHAR := NULL",
+        "model := NULL",
         *map(" ".join, named.items()),
     ]
     key = f"_photoz_key(concat(''{''.join(f', _photoz_text({m})' for m in magnitudes)}), model)"

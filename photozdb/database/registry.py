@@ -87,6 +87,8 @@ def matching(entries: Sequence[Entry], reference: str) -> list[Entry]:
     """Every version of 'name', or the one that is 'name@3'."""
     found = [entry for entry in entries if reference in (entry.name, entry.reference)]
     if not found:
+        if reference.endswith(".safetensors"):
+            raise PhotozError(f"{reference!r} is no model's name. Store the file first, with: photozdb models import")
         name = reference.partition("@")[0]
         known = [entry.reference for entry in entries if entry.name == name] or [entry.name for entry in entries]
         raise PhotozError(f"no model {reference!r}. Choose one of: {', '.join(dict.fromkeys(known))}.")

@@ -50,10 +50,31 @@ class Session:
         self.watch: Watch | None = None
         self._held: dict[str, Model] = {}
         self._used: set[str] = set()
+        # Each list of models and default that it has known, and which is current.
+        self._states: list[tuple[list[Entry], str]] = [([], self.default)]
+        self._state = 0
+
+    @property
+    def macro(self) -> str:
+        """The statement that tells SQL calls of the current state. A rollback undoes it, along with the models."""
+        return f"CREATE OR REPLACE TEMP MACRO _photoz_session() AS '{self.number}.{self._state}';"
+
+    @property
+    def bands(self) -> frozenset[str]:
+        """Those of every model, in lower case."""
+        return frozenset(band.lower() for entry in self.entries for band in entry.info["bands"])
+
+    def enter(self, state: int) -> None:
+        if state != self._state:
+            self.entries, self.default = self._states[state]
+            self._state = state
 
     def refresh(self, con: Connection) -> None:
-        stored, self.default = registry.stored(con)
-        self.entries = [registry.built_in(), *stored, *self.files]
+        stored, default = registry.stored(con)
+        if (found := ([registry.built_in(), *stored, *self.files], default)) != self._states[self._state]:
+            self._states.append(found)
+            self.enter(len(self._states) - 1)
+            con.execute(self.macro)
         hashes = {entry.hash for entry in self.entries}
         self._held = {digest: model for digest, model in self._held.items() if digest in hashes}
 
@@ -85,6 +106,10 @@ class Session:
 
 def session(con: Connection, *, refresh: bool = True) -> Session:
     """The connection's session, brought up to date with the registry."""
+    if not isinstance(con, Connection):
+        raise PhotozError(
+            f"the first argument is a connection, not a {type(con).__name__}. Use photozdb.connect(path)."
+        )
     with _lock:
         if con not in _by_connection:
             found = _by_connection[con] = Session(con)
@@ -95,7 +120,10 @@ def session(con: Connection, *, refresh: bool = True) -> Session:
     return found
 
 
-def numbered(number: int) -> Session:
+def numbered(text: str) -> Session:
+    """The session that `Session.macro` names, in the state that it names."""
+    number, state = map(int, text.split("."))
     if number not in _by_number:
         raise PhotozError("this call was set up for a connection that has closed. Call photozdb.attach on this one.")
+    _by_number[number].enter(state)
     return _by_number[number]

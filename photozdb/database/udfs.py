@@ -1,9 +1,10 @@
 """The Python side of the SQL functions. DuckDB calls these from its own threads, a chunk of rows at a time.
 
-Each takes a key, 'session|column names|model', then its own arguments, then the magnitudes.
+Each takes a key, 'session.state|column names|model', then its own arguments, then the magnitudes.
 """
 
 import functools
+import re
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -11,14 +12,16 @@ import numpy as np
 import pyarrow as pa
 
 from photozdb import columns
-from photozdb.catalog.surveys import KNOWN_BANDS
-from photozdb.database.functions import FULL_FIELDS
+from photozdb.catalog.surveys import KNOWN_BANDS, NAMES
+from photozdb.database.functions import FULL_FIELDS, OPEN_RANGE
 from photozdb.database.session import numbered
 from photozdb.errors import PhotozError
 from photozdb.estimates import Estimates, grid
 from photozdb.watch import Watch
 
 Column: TypeAlias = pa.ChunkedArray
+# The last two arguments are numbers, the first of them too small for a magnitude.
+_ENDS_IN_PLACE = re.compile(r",\d(\.\d*)?,[\d.]+,$")
 
 
 def by_key(function: Callable[..., pa.Array], keys: Column, *arguments: Column) -> pa.Array:
@@ -37,11 +40,11 @@ def by_key(function: Callable[..., pa.Array], keys: Column, *arguments: Column) 
 
 def _estimates(key: str, magnitudes: tuple[Column, ...]) -> Estimates:
     number, names, reference = key.split("|", 2)
-    session = numbered(int(number))
+    session = numbered(number)
     entry = session.entry(reference)
     model = session.model(entry)
     passed = model.band_indices(len(magnitudes), entry.name)
-    if mistake := _misplaced(names, model.photometry.bands, tuple(passed.tolist())):
+    if mistake := _misplaced(names, model.photometry.bands, tuple(passed.tolist()), session.bands):
         raise PhotozError(
             f"model {entry.name!r} takes {model.signature}, but got {mistake}. "
             "Pass its bands in that order, or name another model with model := 'name'."
@@ -53,8 +56,8 @@ def _estimates(key: str, magnitudes: tuple[Column, ...]) -> Estimates:
 
 
 @functools.lru_cache
-def _misplaced(names: str, bands: tuple[str, ...], passed: tuple[int, ...]) -> str | None:
-    known = {*KNOWN_BANDS, *map(str.lower, bands)}
+def _misplaced(names: str, bands: tuple[str, ...], passed: tuple[int, ...], in_use: frozenset[str]) -> str | None:
+    known = {*KNOWN_BANDS, *NAMES["other_bands"], *in_use}
     for name, index in zip(names.lower().split(","), passed, strict=False):
         if name in known and name != bands[index].lower():
             return f"column {name} in the place of {bands[index]}"
@@ -74,7 +77,10 @@ def photoz_full(key: str, *magnitudes: Column) -> pa.Array:
 
 
 def photoz_prob(key: str, z_min: Column, z_max: Column, *magnitudes: Column) -> pa.Array:
-    return columns.column(_estimates(key, magnitudes).probability(columns.stack([z_min, z_max])))
+    ends = columns.stack([z_min, z_max])
+    if _ENDS_IN_PLACE.search(key.split("|")[1]) and ends[:, 0].tolist() == list(OPEN_RANGE.values()):
+        raise PhotozError("photoz_prob takes its range by name, after the magnitudes: z_min := 3, z_max := 4.")
+    return columns.column(_estimates(key, magnitudes).probability(ends))
 
 
 def photoz_pdf(key: str, *magnitudes: Column) -> pa.Array:
@@ -89,6 +95,6 @@ def photoz_draw(key: str, seed: Column, *magnitudes: Column) -> pa.Array:
 
 def photoz_grid(key: str, rows: Column) -> pa.Array:
     number, _, reference = key.split("|", 2)
-    session = numbered(int(number))
+    session = numbered(number)
     entry = session.entry(reference)
     return columns.lists(np.tile(grid(session.model(entry), entry.name), (len(rows), 1)))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from photozdb.console import notice
 from photozdb.errors import PhotozError
 from photozdb.kernels.compiled import Arrays, checked, require
 from photozdb.photometry import FEWEST_DETECTIONS, Photometry
@@ -37,6 +38,11 @@ def fit(
     used = []
     for bands, fewest in choices:
         rows, features = _complete(photometry.subset(bands), clean[bands])
+        if bands is required and fewest <= len(features) < 0.8 * len(rows):
+            notice(
+                f"Only {len(features):,} of {len(rows):,} training rows have all the required bands, and rows like the "
+                "rest get no estimate. Make the patchy bands --optional, or use --method mdn."
+            )
         if len(features) >= fewest:
             own = method.tune(features, z_spec[rows], settings, seed) if tune else settings
             fitted = method.fit(features, z_spec[rows], own, seed)

@@ -20,6 +20,7 @@ from photozdb.operations import grouping, samples, scoring
 from photozdb.sqltext import quote
 
 Names = str | Iterable[str] | None
+_UNKNOWN_MAKER = "No model of this database is known to lie behind {}, so photozdb cannot tell its training objects."
 
 
 def evaluate(
@@ -56,7 +57,10 @@ def evaluate(
 
     samples.need_labels(source)
     extra = [*map(quote, estimates), _reference_band(source), grouped.sql if grouped else "0"]
-    writers = _writers(own, source, " ".join(estimates))
+    writers = [entry for column in estimates for entry in _writers(own, source, column)]
+    for column in estimates:
+        if not _writers(own, source, column):
+            notice(_UNKNOWN_MAKER.format(f"column {column!r}"))
     rows = _Rows(con, own, source, [*entries, *writers], extra, where, labelled=True)
     *columns, reference, groups = rows.extra
     scored = [scoring.score(own.model(entry, con), entry.reference, rows.samples[entry.hash]) for entry in entries]
@@ -159,6 +163,8 @@ def _selection(
         for entry in called:
             _check_fit(con, own, entry, catalog)
         trained = [*entries, *called, *_writers(own, catalog, select)]
+        if not trained:
+            notice(_UNKNOWN_MAKER.format("--select"))
         rows = _Rows(con, own, catalog, trained, [*conditions, grouped.sql if grouped else "0"], where, labelled=False)
 
     frame = pd.DataFrame({"n": 1, "n_true": rows.extra[1], "n_selected": rows.extra[0]}).astype(int)

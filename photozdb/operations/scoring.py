@@ -12,6 +12,7 @@ from photozdb.database.schema import Connection
 from photozdb.estimates import Estimates, grid
 from photozdb.model import Model, Sample
 from photozdb.threads import in_threads
+from photozdb.watch import Watch
 
 TOTAL = "all"
 
@@ -31,8 +32,11 @@ class Scored:
 
 
 def score(model: Model, label: str, sample: Sample) -> Scored:
+    watch = Watch()
+
     def on_chunk(rows: slice) -> list[np.ndarray]:
         estimates, z_spec = Estimates(model, sample.magnitudes[:, rows], label), sample.z_spec[rows]
+        watch(estimates)
         if model.density is None:
             return [estimates.z_phot()]
         return [

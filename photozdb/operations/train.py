@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from photozdb import methods, modelfile
@@ -57,6 +58,9 @@ def train(
     info = describe(source, name, method, bands, optional, seed)
     others = _contaminants(con, contaminants, info) if contaminants else None
     labelled = samples.sample(con, source, info, where)
+    if others and (is_target := np.isin(others.objects.photometric, labelled.objects.photometric)).any():
+        notice(f"Left out {is_target.sum():,} rows of {contaminants!r} that are among the objects to train on.")
+        others = others[~is_target]
     is_held_out = labelled.objects.lots(seed) < holdout
     training, held_out = labelled[~is_held_out], labelled[is_held_out]
     _check_rows(training, info, source.name)
