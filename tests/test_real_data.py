@@ -85,3 +85,13 @@ def test_other_samples_are_refused_by_the_built_in_model_and_train_their_own(rea
     with pytest.raises(PhotozError, match="Train a model"):
         photozdb.annotate(real, catalog)
     assert photozdb.train(real, catalog, "own", params={"steps": 400, "nets": 1})["delta_0_1"][0] > 70
+
+
+@pytest.mark.parametrize("sample", ["dr5q", "s82_wise"])
+def test_a_model_trained_on_quasars_refuses_galaxies_and_takes_other_quasars(con, real_data, sample):
+    photozdb.load(con, real_data / f"quasars_{sample}_train.parquet", name="train")
+    for seed in (1, 5):
+        photozdb.train(con, "train", "m", method="knn", seed=seed, use=True)
+        with pytest.raises(photozdb.PhotozError, match="is unlike what model"):
+            photozdb.annotate(con, real_data / "formats/tpz_galaxies.txt", output="out.parquet", overwrite=True)
+        assert photozdb.annotate(con, real_data / "quasars_boss_train.parquet", output="out.parquet", overwrite=True)

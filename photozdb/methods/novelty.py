@@ -8,7 +8,9 @@ from photozdb.kernels.compiled import Arrays, checked, kernel
 from photozdb.kernels.lanes import LANES, load, maximum, splat, store
 
 _MOST_ROWS, _MOST_COMPONENTS = 8_000, 12
-_FLAGGED_PERCENT = 0.5
+# The shares of training rows that are flagged, and that count as outlying when a whole catalog is judged. A quasar
+# sample holds a few objects with galaxies' colours, so the flag alone may pass most of a catalog of galaxies.
+_FLAGGED_PERCENT, _OUTLYING_PERCENT = 1, 2.5
 
 
 def fit(features: np.ndarray, seed: int) -> Arrays:
@@ -34,7 +36,7 @@ def fit(features: np.ndarray, seed: int) -> Arrays:
     }
     arrays = {name: np.ascontiguousarray(part, np.float32) for name, part in parts.items()}
     scores = _log_density(*arrays.values(), np.ascontiguousarray(features[:, spare]))
-    return arrays | {"threshold": np.percentile(scores, [_FLAGGED_PERCENT], method="lower")}
+    return arrays | {"thresholds": np.percentile(scores, [_FLAGGED_PERCENT, _OUTLYING_PERCENT], method="lower")}
 
 
 class Novelty:
@@ -42,10 +44,13 @@ class Novelty:
         means = checked(arrays, "means", np.float32, None, n_features)
         roots = checked(arrays, "roots", np.float32, len(means), n_features, n_features)
         self._mixture = means, roots, checked(arrays, "heights", np.float32, len(means))
-        self._threshold = checked(arrays, "threshold", np.float32, 1)[0]
+        self._flagged, self._outlying = checked(arrays, "thresholds", np.float32, 2)
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
-        return _is_thin(*self._mixture, features, self._threshold)
+        return _is_thin(*self._mixture, features, self._flagged)
+
+    def is_outlying(self, features: np.ndarray) -> np.ndarray:
+        return _is_thin(*self._mixture, features, self._outlying)
 
 
 @kernel

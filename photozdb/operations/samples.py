@@ -105,11 +105,12 @@ def check_unnamed(model: Model, name: str, label: str, filters: str | None, magn
             f"model {name!r} was trained on {model.info.filters} filters, and those of {label} are not known "
             f"(--filters names them). {ways_on}"
         )
-    flags = Estimates(model, magnitudes, name).full()["flag"]
-    flags = flags[flags & int(Flag.NO_ESTIMATE) == 0]
-    odd = np.count_nonzero(flags & int(Flag.UNFAMILIAR | Flag.CONTAMINANT))
-    if 2 * odd > len(flags):
+    estimates = Estimates(model, magnitudes, name)
+    flags, required = estimates.full()["flag"], estimates.clean[model.required]
+    is_odd = model.novelty.is_outlying(model.encode_required(required)[: len(required)])
+    is_odd = (is_odd | (flags & int(Flag.CONTAMINANT) > 0))[flags & int(Flag.NO_ESTIMATE) == 0]
+    if 2 * is_odd.sum() > len(is_odd):
         raise PhotozError(
-            f"{odd / len(flags):.0%} of a sample of {label} is unlike what model {name!r} was trained on "
-            f"(flag 32 or 64). {ways_on}"
+            f"{is_odd.mean():.0%} of a sample of {label} is unlike what model {name!r} was trained on "
+            f"(see flag 32 or 64). {ways_on}"
         )
