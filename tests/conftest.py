@@ -2,6 +2,7 @@ import os
 import warnings
 from pathlib import Path
 
+import duckdb
 import pytest
 from click.testing import CliRunner
 from constants import ROOT
@@ -27,6 +28,13 @@ def real_data():
 @pytest.fixture
 def con():
     with photozdb.connect(":memory:") as connection:
+        yield connection
+
+
+@pytest.fixture
+def bare():
+    """A connection without the SQL functions, which take longer to make than most tests take to run."""
+    with duckdb.connect() as connection:
         yield connection
 
 

@@ -1,9 +1,11 @@
 """The command line: results on stdout, notices on stderr, and a mistake as one line that changes nothing."""
 
+import contextlib
 import ctypes
 import io
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -22,12 +24,26 @@ from photozdb.commands import main
 ONE_LINE = "SELECT photoz(19.62, 19.41, 19.27, 19.05, 18.98) AS z_phot"
 
 
+@pytest.fixture(scope="module")
+def prepared(tmp_path_factory):
+    """Three catalogs and a default model, with their files and two damaged copies of the model's."""
+    folder = tmp_path_factory.mktemp("prepared")
+    with contextlib.chdir(folder), photozdb.connect("photoz.duckdb") as con:
+        for seed, name in enumerate(["train", "sky"]):
+            pq.write_table(photozdb.simulate(600, seed=seed), f"{name}.parquet")
+            photozdb.load(con, f"{name}.parquet")
+        photozdb.load(con, query="SELECT u, g, r, i, z FROM sky", name="unlabelled")
+        photozdb.train(con, "train", "near", method="knn", params={"k": 5}, use=True)
+        photozdb.models(con, "export", "near", "near.safetensors")
+        content = Path("near.safetensors").read_bytes()
+        Path("cut.safetensors").write_bytes(content[:-9])
+        Path("flipped.safetensors").write_bytes(content[:-999] + bytes([content[-999] ^ 1]) + content[-998:])
+    return folder
+
+
 @pytest.fixture
-def loaded(cli):
-    for seed, name in enumerate(["train", "sky"]):
-        pq.write_table(photozdb.simulate(600, seed=seed), f"{name}.parquet")
-        cli("load", f"{name}.parquet")
-    cli("train", "train", "--name", "near", "--method", "knn", "--param", "k=5", "--use")
+def loaded(cli, prepared):
+    shutil.copytree(prepared, ".", dirs_exist_ok=True)
     return cli
 
 
@@ -74,6 +90,10 @@ def test_training_never_moves_the_default_and_versions_are_not_reused(loaded):
         ("annotate sky --model nope", "no model 'nope'. Choose one of: sdss-wise-quasars, near."),
         ("annotate nope", "no catalog 'nope'. Choose one of: sky, train, unlabelled."),
         ("annotate sky.parquet", "-o"),
+        ("annotate ./nope -o out", "no file or lake ./nope"),
+        ("annotate sky --model near.safetensors", "models import"),
+        ("annotate sky -o s3://bucket/out.csv", "only a lake's result"),
+        ("models export near", "near.safetensors exists"),
         ("annotate sky -o out.xlsx", "End it in .parquet"),
         ("annotate sky --pdf out.hdf5", "--method mdn"),
         ("evaluate sky --by nope", "no column 'nope'"),
@@ -93,11 +113,6 @@ def test_training_never_moves_the_default_and_versions_are_not_reused(loaded):
     ],
 )
 def test_a_mistake_is_one_line_and_leaves_the_database_as_it_was(loaded, words, message):
-    loaded("load", "--query", "SELECT u, g, r, i, z FROM sky", "--name", "unlabelled")
-    loaded("models", "export", "near")
-    content = Path("near.safetensors").read_bytes()
-    Path("cut.safetensors").write_bytes(content[:-9])
-    Path("flipped.safetensors").write_bytes(content[:-999] + bytes([content[-999] ^ 1]) + content[-998:])
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert message in loaded.fails(*words.split())
     assert {path: path.read_bytes() for path in Path().iterdir()} == before

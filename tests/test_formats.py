@@ -41,6 +41,11 @@ SPELLINGS = {
 }
 
 
+@pytest.fixture
+def con(bare):
+    return bare
+
+
 def check(found):
     assert found["id"].tolist() == [1237653651835781245, 1237653651835781247]
     np.testing.assert_allclose(found[["z_spec", "u", "z", "w1"]], [[1.5, 19.5, 18.75, np.nan], [2.25, 20, 19, 18.199]])

@@ -20,6 +20,11 @@ AB = np.column_stack([MAGS + np.array([-0.04, 0, 0, 0, 0.02]), P["w1"] + 2.699, 
 CORRECTED = AB - EBV * [*NEW, 0.189, 0.146]
 
 
+@pytest.fixture
+def con(bare):
+    return bare
+
+
 def named(pattern, values, bands=SDSS):
     return {pattern.format(band): values[:, place] for place, band in enumerate(bands)}
 
@@ -292,5 +297,5 @@ def test_extinction_is_looked_up_by_position(con, view, tmp_path, monkeypatch):
     np.testing.assert_allclose(view(P[:30], ebv="sfd")["r"], (P.r - 2.285 * expected)[:30], atol=1e-6)
     photozdb.load(con, P[30:], name="t", append=True)
     np.testing.assert_allclose(con.sql("FROM t").df()["ebv_applied"], expected, atol=1e-6)
-    direct = con.sql("SELECT photoz(u,g,r,i,z,w1,w2) AS z FROM t").df()["z"]
+    direct = photozdb.sql(con, "SELECT photoz(u,g,r,i,z,w1,w2) AS z FROM t")["z"]
     np.testing.assert_allclose(photozdb.estimate(P, ebv="sfd")["z_phot"], direct, atol=1e-5)
