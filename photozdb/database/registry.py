@@ -46,11 +46,12 @@ class Entry:
         """The model file's bytes."""
         if self.database is None or con is None:
             return self.content
-        query = f"SELECT content FROM {quote(self.database)}._photozdb.model_parts WHERE hash = ? ORDER BY part"
-        parts = rows(con, query, [self.hash])
+        query = f"SELECT part, content FROM {quote(self.database)}._photozdb.model_parts WHERE hash = ?"
+        # Sorted here, since DuckDB would make two more copies to do it.
+        parts = sorted(rows(con, query, [self.hash]))
         if not parts:
             raise PhotozError(f"model {self.reference!r} is no longer in the database. Call photozdb.attach again.")
-        return b"".join(part for (part,) in parts)
+        return b"".join(content for _, content in parts)
 
 
 def from_file(path: Path, name: str | None = None, version: int = 1) -> Entry:
