@@ -201,7 +201,7 @@ def test_linked_folders_and_other_names_are_read_and_the_rest_is_mentioned(con, 
     for name in ("a.parquet.gzip", "000000_0", "b.parquet.bak"):
         shutil.copy("lake/part=0/0.parquet", f"lake/part=1/{name}")
     assert photozdb.annotate(con, "lake", output="out") == 250
-    assert "not named as Parquet is: part=1/b.parquet.bak" in capsys.readouterr().err
+    assert "not named like Parquet (1): part=1/b.parquet.bak" in capsys.readouterr().err
     assert photozdb.load(con, "lake") == 250
     photozdb.load(con, "lake", name="linked", link=True)
     assert con.sql("SELECT count(u) FROM linked").fetchall() == [(250,)]

@@ -270,6 +270,14 @@ def test_a_query_corrects_nothing_twice_and_nothing_not_at_all(con, query):
         np.testing.assert_allclose(con.sql("FROM saved_query").df()[BANDS], CORRECTED)
 
 
+def test_a_catalog_of_an_attached_database_is_not_corrected_again(con):
+    with photozdb.connect("other.duckdb") as other:
+        photozdb.load(other, P, name="a")
+    con.execute("ATTACH 'other.duckdb'")
+    photozdb.load(con, query="SELECT u, g, r, i, z, w1, w2, ebv FROM other.a", name="q")
+    np.testing.assert_allclose(con.sql("FROM q").df()[BANDS], CORRECTED)
+
+
 def test_a_cross_match_adds_wise_to_a_catalog(con):
     photozdb.load(con, P.drop(columns=["w1", "w2"]), name="optical")
     photozdb.load(

@@ -50,12 +50,16 @@ def _renamed(columns: Columns, names: list[str]) -> Columns:
 class Tracer:
     """`identify(query, texts)` names what a relation holds, given a query for it and the texts that name it.
 
-    Views are looked through, except those in `stop_at`.
+    Views are looked through, except those in `stop_at` and the catalogs of attached databases.
     """
 
     def __init__(self, con: Connection, stop_at: set[str], identify: Callable[[str, list[str]], str]) -> None:
         self._con, self._identify = con, identify
-        views = rows(con, "SELECT lower(view_name), sql FROM duckdb_views() WHERE NOT internal AND sql <> ''")
+        views = rows(
+            con,
+            "SELECT lower(view_name), sql FROM duckdb_views() "
+            "WHERE NOT internal AND sql <> '' AND coalesce(comment, '') NOT LIKE 'photozdb catalog%'",
+        )
         self._views = {name: sql for name, sql in views if name not in stop_at}
 
     def columns(self, sql: str) -> Columns:

@@ -78,7 +78,7 @@ class Lake:
     def tell_others(self) -> None:
         if self.others:
             names = ", ".join(self.others[:3]) + ", ..." * (len(self.others) > 3)
-            notice(f"Left out {len(self.others):,} files of {label_of(self.source)} not named as Parquet is: {names}")
+            notice(f"Left out of {label_of(self.source)}, as not named like Parquet ({len(self.others):,}): {names}")
 
 
 def find(source: Any) -> Lake | None:
