@@ -121,6 +121,12 @@ def test_a_description_marks_a_band_as_corrected_where_the_metadata_is_lost(con,
     np.testing.assert_allclose(view(Table.read("saved.vot"))[BANDS], CORRECTED)
 
 
+def test_a_saved_view_that_pandas_has_read_is_not_corrected_again(con, view):
+    view(P)
+    photozdb.sql(con, f"SELECT {', '.join(BANDS)}, ebv FROM t", output="saved.parquet")
+    np.testing.assert_allclose(view(pd.read_parquet("saved.parquet"))[BANDS], CORRECTED)
+
+
 def test_a_trimmed_catalog_gets_the_offsets_alone_and_says_so(view, capsys):
     found = view(Table({"Z": P.z_spec.to_numpy(), "PSFMAG": MAGS}))
     np.testing.assert_allclose(found[SDSS], AB[:, :5])

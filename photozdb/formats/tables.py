@@ -60,7 +60,8 @@ def in_memory(table: Any) -> pa.Table:
         return from_astropy(table)
     if is_instance(table, "pandas", "DataFrame"):
         frame = table.reset_index() if table.index.name not in (None, *table.columns) else table
-        return pa.table([_from_series(series) for _, series in frame.items()], names=list(map(str, frame.columns)))
+        found = pa.table([_from_series(series) for _, series in frame.items()], names=list(map(str, frame.columns)))
+        return found.replace_schema_metadata(metadata.stamped(found.schema, table.attrs.get(metadata.KEY)).metadata)
     if hasattr(table, "__arrow_c_stream__") and not is_instance(table, "pandas", "Series"):
         return pa.table(table)
     raise PhotozError(f"cannot read a {type(table).__name__} as a table. Pass a pandas, Arrow or astropy table.")

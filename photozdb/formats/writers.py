@@ -40,7 +40,12 @@ def write_parquet(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:
 
     # Measurements seldom repeat, and trying a dictionary on them doubles the time.
     repeating = [field.name for field in reader.schema if not pa.types.is_floating(field.type)]
-    with pq.ParquetWriter(sink, reader.schema, use_dictionary=repeating) as writer:
+    schema, stamp = reader.schema, metadata.stamp(reader.schema)
+    if stamp.get("bands"):
+        # pandas keeps this entry alone, as a frame's `attrs`.
+        attrs = json.loads(schema.metadata.get(b"PANDAS_ATTRS", b"{}")) | {metadata.KEY: stamp}
+        schema = schema.with_metadata(schema.metadata | {b"PANDAS_ATTRS": json.dumps(attrs).encode()})
+    with pq.ParquetWriter(sink, schema, use_dictionary=repeating) as writer:
         for batch in reader:
             writer.write_batch(batch)
 
