@@ -272,6 +272,11 @@ def test_a_mistaken_call_names_its_mistake(sky, call, message):
         photozdb.sql(sky, f"SELECT {call} FROM (SELECT *, w1 AS j, w2 AS k FROM sky)")
 
 
+@pytest.mark.parametrize("ends", ["", ", z_min := 0"])
+def test_sentinels_in_the_place_of_wise_are_not_taken_for_a_range(con, ends):
+    assert one(con, f"photoz_prob(19.6, 19.4, 19.3, 19.1, NULL, 0.0, 99.0{ends})") == pytest.approx(1, abs=1e-5)
+
+
 def test_a_model_that_is_rolled_back_is_not_used(sky):
     query = "SELECT photoz(19.62, 19.41, 19.27, 19.05, 18.98)"
     before = sky.sql(query).fetchall()

@@ -20,8 +20,9 @@ from photozdb.estimates import Estimates, grid
 from photozdb.watch import Watch
 
 Column: TypeAlias = pa.ChunkedArray
-# The last two arguments are numbers, the first of them too small for a magnitude.
-_ENDS_IN_PLACE = re.compile(r",\d(\.\d*)?,[\d.]+,$")
+# A band's column, then two numbers, the first too small for a magnitude. In a call of numbers alone they may be a
+# row's values, which never raise an error.
+_ENDS_IN_PLACE = re.compile(rf",({'|'.join(KNOWN_BANDS)}),\d(\.\d*)?,[\d.]+,$", re.IGNORECASE)
 
 
 def by_key(function: Callable[..., pa.Array], keys: Column, *arguments: Column) -> pa.Array:
