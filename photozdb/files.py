@@ -12,16 +12,19 @@ PathLike = str | os.PathLike[str]
 PARTIAL = ".partial"
 
 
+def is_database(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(12)[8:] == b"DUCK"
+
+
 def check_writable(path: PathLike, *, overwrite: bool) -> Path:
     if "://" in str(path):
         raise PhotozError("only a lake's result can be written to a URL. Name a local file, and copy it there.")
     target = Path(path).expanduser()
     if target.is_dir():
         raise PhotozError(f"{target} is a folder. Name a file.")
-    if target.is_file():
-        with target.open("rb") as file:
-            if file.read(12)[8:] == b"DUCK":
-                raise PhotozError(f"{target} is a database, which is never overwritten. Choose another name.")
+    if target.is_file() and is_database(target):
+        raise PhotozError(f"{target} is a database, which is never overwritten. Choose another name.")
     if target.exists() and not overwrite:
         raise PhotozError(f"{target} exists. Choose another name, or add --overwrite.")
     if not target.parent.is_dir():

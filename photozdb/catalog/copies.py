@@ -2,10 +2,13 @@
 
 import json
 
+from duckdb import DuckDBPyRelation
+
 from photozdb.catalog.layouts import chained
 from photozdb.catalog.options import Options
 from photozdb.catalog.reading import Reading
 from photozdb.catalog.record import Catalog
+from photozdb.catalog.surveys import double
 from photozdb.database.schema import Connection, rows
 from photozdb.formats import lakes, metadata
 from photozdb.sqltext import quote
@@ -13,15 +16,16 @@ from photozdb.sqltext import quote
 _COMPARED_ROWS, _COMPARED_BANDS = 200, 3
 
 
-def catalog_behind(con: Connection, query: str, texts: list[str], catalogs: list[Catalog]) -> Catalog | None:
-    """One with the corrected bands and the filters of the relation `query`, which `texts` name, if it has any."""
+def catalog_behind(
+    con: Connection, query: str, relation: DuckDBPyRelation, texts: list[str], catalogs: list[Catalog]
+) -> Catalog | None:
+    """One with the corrected bands and the filters of `relation`, which `query` gives and `texts` name, if any."""
     for text in texts:
         if lakes.is_parquet_name(text):
             entries = "SELECT decode(value) FROM parquet_kv_metadata(?) WHERE key = encode(?) LIMIT 1"
             for (entry,) in rows(con, entries, [text, metadata.KEY]):
                 if "bands" in (stamp := json.loads(entry)):
                     return _stand_in(query, stamp["bands"], stamp.get("filters"))
-    relation = con.sql(query)
     floats = {name.lower() for name, kind in zip(relation.columns, relation.types, strict=True) if kind == "DOUBLE"}
     # Only a table is sampled: a stream could not be read again.
     is_table = rows(con, "SELECT 1 FROM duckdb_tables() WHERE lower(table_name) = lower(?)", [" ".join(texts)])
@@ -37,7 +41,7 @@ def _stand_in(name: str, bands: list[str], filters: str | None) -> Catalog:
 
 def _is_copy(con: Connection, query: str, catalog: Catalog, bands: list[str]) -> bool:
     """No file's values equal, to the last bit, those from which extinction was removed. A lake is too long to scan."""
-    if len(bands) < _COMPARED_BANDS or "files" in catalog.link or catalog.reading.ebv_applied == "CAST(NULL AS DOUBLE)":
+    if len(bands) < _COMPARED_BANDS or "files" in catalog.link or catalog.reading.ebv_applied == double("NULL"):
         return False
     listed = ", ".join(map(quote, bands[:_COMPARED_BANDS]))
     sample = f"SELECT {listed} FROM ({query}) WHERE least({listed}) < 99 LIMIT {_COMPARED_ROWS}"

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
+from duckdb import DuckDBPyRelation
 
 from photozdb.catalog import copies, origins, record, view
 from photozdb.catalog.probe import CORRECTED
@@ -32,19 +33,20 @@ class Lineage:
         views = {catalog.name.lower(): catalog for catalog in catalogs}
         tables = {f"{name}_raw": catalog for name, catalog in views.items()}
 
-        def identify(relation: str, texts: list[str]) -> str:
+        def identify(source: str, relation: DuckDBPyRelation, texts: list[str]) -> str:
             if texts and (name := texts[0].lower()) in views | tables:
                 return name
-            if saved := copies.catalog_behind(con, relation, texts, catalogs):
-                views[relation] = saved
-            return relation
+            if saved := copies.catalog_behind(con, source, relation, texts, catalogs):
+                views[source] = saved
+            return source
 
         traced = origins.Tracer(con, {*views, *tables}, identify).columns(query)
+        ours = views | tables
         used, computed, renamed = dict[str, str](), dict[str, set[str]](), dict[str, str]()
         for name in map(str.lower, columns):
             origin = traced.get(name, origins.Origin())
             used |= dict(sorted(origin.places))
-            known = {place for place in origin.places if place[0] in views | tables or place == origins.AB}
+            known = {place for place in origin.places if place[0] in ours or place == origins.AB}
             same = {column for _, column in known} if origin.is_same and known == origin.places else set()
             if same != {name}:
                 computed[name] = {column for source, column in known if source not in tables}

@@ -28,6 +28,7 @@ class Origin:
 
 
 Columns = dict[str, Origin]
+Identify = Callable[[str, duckdb.DuckDBPyRelation, list[str]], str]
 
 
 def _nodes(tree: Any) -> Iterator[Node]:
@@ -48,12 +49,12 @@ def _renamed(columns: Columns, names: list[str]) -> Columns:
 
 
 class Tracer:
-    """`identify(query, texts)` names what a relation holds, given a query for it and the texts that name it.
+    """`identify(query, relation, texts)` names what a relation holds, given its query and the texts that name it.
 
     Views are looked through, except those in `stop_at` and the catalogs of attached databases.
     """
 
-    def __init__(self, con: Connection, stop_at: set[str], identify: Callable[[str, list[str]], str]) -> None:
+    def __init__(self, con: Connection, stop_at: set[str], identify: Identify) -> None:
         self._con, self._identify = con, identify
         views = rows(
             con,
@@ -113,11 +114,12 @@ class Tracer:
 
     def _stored(self, query: str, texts: list[str]) -> Columns:
         try:
-            names = self._con.sql(query).columns
+            relation = self._con.sql(query)
+            names = relation.columns
         except (duckdb.BinderException, duckdb.CatalogException):
             # It cannot stand alone, as unnest() of a neighbour's column cannot.
             return {}
-        source = self._identify(query, texts)
+        source = self._identify(query, relation, texts)
         return {name.lower(): Origin(frozenset({(source, name.lower())})) for name in names}
 
 

@@ -48,10 +48,9 @@ def open_database(path: files.PathLike | None, *, read_only: bool) -> Connection
         if read_only:
             raise PhotozError(f"there is no database at {file}. Check the path, or make one with: photozdb load")
         _create(file)
-    with file.open("rb") as stream:
-        # DuckDB would open a CSV or Parquet file as a database in memory, and what is written there is lost.
-        if stream.read(12)[8:] != b"DUCK":
-            raise PhotozError(f"{file} is not a DuckDB database. To read a catalog file, use: photozdb load")
+    # DuckDB would open a CSV or Parquet file as a database in memory, and what is written there is lost.
+    if not files.is_database(file):
+        raise PhotozError(f"{file} is not a DuckDB database. To read a catalog file, use: photozdb load")
     try:
         con = duckdb.connect(file, read_only=read_only)
     except duckdb.Error as error:

@@ -46,6 +46,8 @@ class Session:
         self.files: list[Entry] = []
         self.entries: list[Entry] = []
         self.default = registry.BUILT_IN
+        # Those of every model, in lower case.
+        self.bands = frozenset[str]()
         self.has_macros = False
         self.watch: Watch | None = None
         self._held: dict[str, Model] = {}
@@ -59,14 +61,10 @@ class Session:
         """The statement that tells SQL calls of the current state. A rollback undoes it, along with the models."""
         return f"CREATE OR REPLACE TEMP MACRO _photoz_session() AS '{self.number}.{self._state}';"
 
-    @property
-    def bands(self) -> frozenset[str]:
-        """Those of every model, in lower case."""
-        return frozenset(band.lower() for entry in self.entries for band in entry.info["bands"])
-
     def enter(self, state: int) -> None:
         if state != self._state:
             self.entries, self.default = self._states[state]
+            self.bands = frozenset(band.lower() for entry in self.entries for band in entry.info["bands"])
             self._state = state
 
     def refresh(self, con: Connection) -> None:

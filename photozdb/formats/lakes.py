@@ -1,5 +1,6 @@
 """Finding the Parquet files of a lake: a folder or glob, Hive-partitioned or HATS, on disk or in an object store."""
 
+import functools
 import glob
 import os
 import posixpath
@@ -124,10 +125,10 @@ def _folder(source: str, fs: Any, root: str) -> Lake | None:
 
 def _on_disk(fs: Any, pattern: str) -> dict[str, dict[str, Any]]:
     """Unlike fsspec, this follows links to folders. A folder that two paths lead to is taken by the shorter."""
-    listing, first_paths = {}, dict[str, str]()
+    listing, first_paths, real_path = {}, dict[str, str](), functools.cache(os.path.realpath)
     for path in sorted(glob.glob(pattern, recursive=True), key=lambda path: (path.count("/"), path)):  # noqa: PTH207
         folder = posixpath.dirname(path)
-        if first_paths.setdefault(os.path.realpath(folder), folder) == folder:
+        if first_paths.setdefault(real_path(folder), folder) == folder:
             # A broken link is kept, to be reported as a file that cannot be read.
             listing[path] = fs.info(path) if Path(path).exists() else {"type": "file", "size": 0}
     return listing

@@ -7,6 +7,7 @@ import secrets
 import tempfile
 import warnings
 import zlib
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -150,9 +151,19 @@ def _read(path: Path, kind: str, encoding: str) -> tuple[pa.RecordBatchReader, i
         raise ValueError("it is a spreadsheet or a zip archive. Save its table as CSV or FITS")
     if kind == "packed":
         raise ValueError("it is compressed, and not with gzip. Save it unpacked")
+    if kind in ("ipac", "cds", "cds with readme"):
+        _check_last_row(path)
     readers = {"votable": tables.read_votable, "hdf5": tables.read_hdf5}
     table = readers[kind](path) if kind in readers else tables.read_text(path, kind, _codec(encoding))
     return table.to_reader(), len(table)
+
+
+def _check_last_row(path: Path) -> None:
+    """Rows are of one width, and astropy would take what is left of a number for the whole."""
+    with open_binary(path) as file:
+        *_, before, last = b"", b"", *deque(file, maxlen=2)
+    if not last.endswith(b"\n") and len(last) < len(before.rstrip()):
+        raise ValueError("its last row is incomplete")
 
 
 def _codec(encoding: str) -> str:

@@ -1,7 +1,6 @@
 """Tables in memory (astropy, pandas, Arrow) as Arrow, and the formats that astropy and h5py read whole."""
 
 import sys
-from collections import deque
 from pathlib import Path
 from typing import Any
 
@@ -125,14 +124,7 @@ def read_hdf5(path: Path) -> pa.Table:
 def read_text(path: Path, kind: str, encoding: str) -> pa.Table:
     """ECSV, IPAC or CDS. A CDS table's description is at its top, or in a ReadMe beside it."""
     from astropy.io import ascii
-    from astropy.utils.data import get_readable_fileobj
 
-    if kind != "ecsv":
-        # Rows are of one width, and astropy would take what is left of a number for the whole.
-        with get_readable_fileobj(str(path), encoding="binary") as file:
-            *_, before, last = b"", b"", *deque(file, maxlen=2)
-        if not last.endswith(b"\n") and len(last) < len(before.rstrip()):
-            raise ValueError("its last row is incomplete")
     options = {"readme": str(path.with_name("ReadMe"))} if kind == "cds with readme" else {}
     table = ascii.read(str(path), format=kind.split()[0], guess=False, encoding=encoding, **options)
     return from_astropy(table)

@@ -47,7 +47,7 @@ def replaceable(descriptions: dict[str, str], prefix: str, own_suffixes: Sequenc
         for suffix, (_, meaning, _) in view.ESTIMATES.items():
             if name.lower() != (prefix + suffix).lower():
                 continue
-            if description.startswith(meaning) and view.author_of(description):
+            if description.startswith(f"{meaning}; model ") and view.author_of(description):
                 found.append(name)
             elif suffix in own_suffixes:
                 raise PhotozError(

@@ -57,10 +57,11 @@ def evaluate(
 
     samples.need_labels(source)
     extra = [*map(quote, estimates), _reference_band(source), grouped.sql if grouped else "0"]
-    writers = [entry for column in estimates for entry in _writers(own, source, column)]
+    writers: list[Entry] = []
     for column in estimates:
-        if not _writers(own, source, column):
+        if not (found := _writers(own, source, column)):
             notice(_UNKNOWN_MAKER.format(f"column {column!r}"))
+        writers += found
     rows = _Rows(con, own, source, [*entries, *writers], extra, where, labelled=True)
     *columns, reference, groups = rows.extra
     scored = [scoring.score(own.model(entry, con), entry.reference, rows.samples[entry.hash]) for entry in entries]
