@@ -9,41 +9,37 @@ from photozdb.errors import PhotozWarning as PhotozWarning
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from photozdb.annotation.annotate import annotate as annotate
+    from photozdb.annotation.estimate import estimate as estimate
+    from photozdb.catalog.load import load as load
+    from photozdb.catalog.manage import catalogs as catalogs
     from photozdb.database.connection import connect as connect
     from photozdb.database.functions import attach as attach
-    from photozdb.operations.annotate import annotate as annotate
-    from photozdb.operations.catalogs import catalogs as catalogs
-    from photozdb.operations.demo import demo as demo
-    from photozdb.operations.estimate import estimate as estimate
-    from photozdb.operations.evaluate import evaluate as evaluate
-    from photozdb.operations.load import load as load
-    from photozdb.operations.models import models as models
-    from photozdb.operations.reproduce import reproduce as reproduce
-    from photozdb.operations.sql import sql as sql
-    from photozdb.operations.train import train as train
+    from photozdb.demonstration import demo as demo
+    from photozdb.evaluation.evaluate import evaluate as evaluate
+    from photozdb.papers import reproduce as reproduce
+    from photozdb.photometry.simulation import simulate as simulate
+    from photozdb.query import sql as sql
     from photozdb.service.server import serve as serve
-    from photozdb.simulation import simulate as simulate
+    from photozdb.training.manage import models as models
+    from photozdb.training.train import train as train
 
 # Each function is imported on first use, so that `photozdb --help` imports nothing heavy.
 _HOMES = {
+    "annotate": "annotation.annotate",
     "attach": "database.functions",
+    "catalogs": "catalog.manage",
     "connect": "database.connection",
+    "demo": "demonstration",
+    "estimate": "annotation.estimate",
+    "evaluate": "evaluation.evaluate",
+    "load": "catalog.load",
+    "models": "training.manage",
+    "reproduce": "papers",
     "serve": "service.server",
-    "simulate": "simulation",
-} | {
-    name: f"operations.{name}"
-    for name in (
-        "annotate",
-        "catalogs",
-        "demo",
-        "estimate",
-        "evaluate",
-        "load",
-        "models",
-        "reproduce",
-        "sql",
-        "train",
-    )
+    "simulate": "photometry.simulation",
+    "sql": "query",
+    "train": "training.train",
 }
 __all__ = ["PhotozError", "PhotozWarning", *_HOMES]
 

@@ -9,7 +9,7 @@ import numpy as np
 from make_built_in import load_quasars
 from sklearn.mixture import GaussianMixture
 
-from photozdb.simulation import MIXTURE_PATH
+from photozdb.photometry.simulation import MIXTURE_PATH
 
 
 def main(folder: Path) -> None:

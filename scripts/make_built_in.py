@@ -10,10 +10,10 @@ import duckdb
 import numpy as np
 
 import photozdb
-from photozdb import modelfile
 from photozdb.database import registry
 from photozdb.database.schema import Connection
 from photozdb.kernels import network
+from photozdb.model import modelfile
 
 # The mix that p_target holds for. The samples' own is 2.2, at which flag 64 marked 2.9 % of DR5 quasars that
 # were held out of the training files.

@@ -38,7 +38,11 @@ UPDATE _photozdb.catalogs SET name = name;
 """
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(
-    ["crashes", *(f"photozdb.operations.{name}" for name in ("load", "train", "annotate")), "sklearn.mixture"]
+    [
+        "crashes",
+        *(f"photozdb.{name}" for name in ("catalog.load", "training.train", "annotation.annotate")),
+        "sklearn.mixture",
+    ]
 )
 
 

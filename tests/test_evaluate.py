@@ -7,7 +7,7 @@ from scipy import stats
 
 import photozdb
 from photozdb import PhotozError
-from photozdb.objects import Memory, Objects
+from photozdb.model.objects import Memory, Objects
 
 BANDS = "u,g,r,i,z,w1,w2"
 

@@ -8,8 +8,8 @@ from matplotlib.text import Text
 
 import photozdb
 from photozdb import PhotozError
-from photozdb.operations.plots import draw
-from photozdb.operations.scoring import Scored
+from photozdb.evaluation.plots import draw
+from photozdb.evaluation.scoring import Scored
 
 POINT_FIGURES = {"z_phot_vs_z_spec", "n_of_z", "delta_by_redshift", "delta_by_magnitude"}
 Z_SPEC = np.linspace(0.2, 3.8, 1200)

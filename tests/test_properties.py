@@ -11,9 +11,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import photozdb
-from photozdb import PhotozError, modelfile
-from photozdb.estimates import Estimates
-from photozdb.model import Model
+from photozdb import PhotozError
+from photozdb.model import modelfile
+from photozdb.model.estimates import Estimates
+from photozdb.model.model import Model
 from photozdb.sqltext import quote
 
 pytestmark = pytest.mark.filterwarnings("ignore::photozdb.PhotozWarning", "ignore::RuntimeWarning")

@@ -12,11 +12,13 @@ import pytest
 from constants import QUICK
 
 import photozdb
-from photozdb import PhotozError, photometry
+from photozdb import PhotozError
 from photozdb.catalog import record
+from photozdb.evaluation import plots, scoring
 from photozdb.methods import knn, knn_svm, mdn, rf_rf, trees, tuning
-from photozdb.operations import plots, scoring
-from photozdb.operations.reproduce import cuts, han, papers, trial, zhang
+from photozdb.papers import cuts, han, trial, zhang
+from photozdb.papers import published as papers
+from photozdb.photometry import features as photometry
 
 PAPERS = {"han2016": {"rounds": 1}, "zhang2019": {}}
 

@@ -10,7 +10,8 @@ import pytest
 from constants import ROOT
 
 import photozdb
-from photozdb import PhotozError, modelfile, sqltext
+from photozdb import PhotozError, sqltext
+from photozdb.model import modelfile
 
 RELEASES = sorted((ROOT / "tests" / "fixtures").iterdir())
 FULL = "unnest(photoz_full(u,g,r,i,z,w1,w2, model := model))"

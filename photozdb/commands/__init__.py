@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import photozdb
-from photozdb.commands import catalogs, estimates, models, reproduce, serve
+from photozdb.commands import annotation, catalogs, demonstration, evaluation, models, query, reproduce, serve, training
 from photozdb.commands.interrupts import interruptible
 from photozdb.console import printable
 from photozdb.errors import PhotozError, one_line
@@ -58,5 +58,6 @@ def run() -> None:
     main()
 
 
-for command in (*catalogs.COMMANDS, *models.COMMANDS, *estimates.COMMANDS, *reproduce.COMMANDS, *serve.COMMANDS):
-    main.add_command(command)
+for module in (annotation, catalogs, demonstration, evaluation, models, query, reproduce, serve, training):
+    for command in module.COMMANDS:
+        main.add_command(command)

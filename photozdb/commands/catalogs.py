@@ -1,12 +1,12 @@
-"""Commands that make, list and query catalogs."""
+"""Commands that make and list catalogs."""
 
-import sys
 from typing import Any
 
 import click
 
 import photozdb
 from photozdb.commands import common, printing
+from photozdb.commands.layout import layout_options
 
 
 @click.command()
@@ -16,7 +16,7 @@ from photozdb.commands import common, printing
 @click.option("--link", is_flag=True, help="Make a view of Parquet files or a table, with no copy.")
 @click.option("--replace", is_flag=True, help="Replace a catalog of this name.")
 @click.option("--append", is_flag=True, help="Add the rows to a catalog of this name.")
-@common.layout
+@layout_options
 @common.db
 def load(sources: tuple[str, ...], db: str | None, **options: Any) -> None:
     """Make a catalog from files, a URL, a lake or a query."""
@@ -52,25 +52,4 @@ def drop(name: str, db: str | None) -> None:
         photozdb.catalogs(con, "drop", name)
 
 
-@click.command()
-@click.argument("query")
-@click.option("-o", "--output", metavar="FILE", help="Write .parquet, .fits, .csv, .ecsv, .vot or .hdf5.")
-@click.option("--adql", is_flag=True, help="The query is ADQL.")
-@common.overwrite
-@common.table_format
-@common.db
-def sql(query: str, output: str | None, adql: bool, overwrite: bool, style: str, db: str | None) -> None:
-    """Run SQL with the photo-z functions. A QUERY of - is read from stdin."""
-    from photozdb.operations.sql import only_reads, result
-
-    query = sys.stdin.read() if query == "-" else query
-    with common.database(db, create=not (adql or only_reads(query))) as con:
-        if output is not None:
-            photozdb.sql(con, query, output=output, overwrite=overwrite, adql=adql)
-            return
-        with result(con, query, adql=adql) as relation:
-            if relation is not None:
-                printing.stream(relation.to_arrow_reader(2_048 if style == "table" else 65_536), style)
-
-
-COMMANDS = (load, catalogs, sql)
+COMMANDS = (load, catalogs)

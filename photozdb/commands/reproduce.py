@@ -26,7 +26,7 @@ def reproduce(paper: str, catalog: str, db: str | None, style: str, **options: A
     if style != "table":
         printing.frame(table, style)
         return
-    from photozdb.operations.reproduce import report
+    from photozdb.papers import report
 
     click.echo(report.LEGEND)
     for title, section in report.sections(table):

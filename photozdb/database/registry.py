@@ -9,10 +9,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from photozdb import modelfile
 from photozdb.database import schema
 from photozdb.database.schema import Connection, rows, value
 from photozdb.errors import PhotozError
+from photozdb.model import modelfile
 from photozdb.sqltext import quote
 
 BUILT_IN, BUILT_IN_VERSION = "sdss-wise-quasars", 1

@@ -16,8 +16,8 @@ from photozdb.database.schema import Connection
 from photozdb.errors import PhotozError
 
 if TYPE_CHECKING:
-    from photozdb.model import Model
-    from photozdb.watch import Watch
+    from photozdb.model.model import Model
+    from photozdb.model.watch import Watch
 
 _numbers = itertools.count()
 _by_connection: "weakref.WeakKeyDictionary[Connection, Session]" = weakref.WeakKeyDictionary()
@@ -28,7 +28,7 @@ _lock = threading.RLock()
 
 
 def load(entry: Entry, con: Connection | None = None, *, origin: str | None = None) -> "Model":
-    from photozdb.model import Model
+    from photozdb.model.model import Model
 
     with _lock:
         # A file named by `origin` is always checked: its header may give the hash of a sound model.

@@ -16,8 +16,8 @@ from photozdb.catalog.surveys import KNOWN_BANDS, NAMES
 from photozdb.database.functions import FULL_FIELDS, OPEN_RANGE
 from photozdb.database.session import numbered
 from photozdb.errors import PhotozError
-from photozdb.estimates import Estimates, grid
-from photozdb.watch import Watch
+from photozdb.model.estimates import Estimates, grid
+from photozdb.model.watch import Watch
 
 Column: TypeAlias = pa.ChunkedArray
 # A band's column, then two numbers, the first too small for a magnitude. In a call of numbers alone they may be a

@@ -10,7 +10,7 @@ from photozdb.kernels.compiled import Arrays, brief
 from photozdb.kernels.lanes import LANES, exp, load, store
 from photozdb.kernels.network import Network
 from photozdb.methods import descent, encoding
-from photozdb.photometry import Photometry
+from photozdb.photometry.features import Photometry
 
 _JITTER = 0.03
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from photozdb.kernels.compiled import Arrays, brief, checked, require
 from photozdb.kernels.lanes import LANES, absolute, load, log, sqrt, store, where
-from photozdb.photometry import NOT_DETECTED, Photometry, is_detected
+from photozdb.photometry.features import NOT_DETECTED, Photometry, is_detected
 
 # The share of training rows shown without their optional bands, and with random gaps.
 _WITHOUT_OPTIONAL, _WITH_GAPS = 0.3, 0.08

@@ -18,7 +18,7 @@ from photozdb.kernels.compiled import Arrays, checked, kernel, require
 from photozdb.kernels.network import Network, forward, workspace
 from photozdb.methods import descent, encoding
 from photozdb.methods.settings import check_range
-from photozdb.photometry import Photometry
+from photozdb.photometry.features import Photometry
 from photozdb.threads import in_threads
 
 _JITTERS = 0.012 * 1.33 ** np.arange(15)

@@ -8,7 +8,7 @@ import numpy as np
 from photozdb.console import notice
 from photozdb.errors import PhotozError
 from photozdb.kernels.compiled import Arrays, checked, require
-from photozdb.photometry import FEWEST_DETECTIONS, Photometry
+from photozdb.photometry.features import FEWEST_DETECTIONS, Photometry
 
 FEWEST_ROWS = 20
 

@@ -14,11 +14,11 @@ import duckdb
 from photozdb.database.functions import ready
 from photozdb.database.schema import Connection
 from photozdb.errors import PhotozError, one_line
+from photozdb.model.watch import Watch
 from photozdb.service import guard, results, uploads
 from photozdb.service.holdings import Table
 from photozdb.service.limits import Limits, Refusal
 from photozdb.service.parameters import Query
-from photozdb.watch import Watch
 
 _log = logging.getLogger("photozdb")
 # DuckDB's errors that a query or its values cause. Met while streaming, they keep their text and lose their class.

@@ -1,0 +1,1 @@
+"""Scores and plots of estimates against spectroscopic redshifts."""

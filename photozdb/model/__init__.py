@@ -1,0 +1,1 @@
+"""A model, its signature, its file, its answers, and the index of its training objects."""

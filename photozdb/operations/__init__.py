@@ -1,1 +1,0 @@
-"""The Python API: one module for each command, and the parts that they share."""

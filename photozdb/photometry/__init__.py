@@ -1,0 +1,1 @@
+"""Bands, magnitudes as a model's inputs and flags, and the population of simulated objects."""

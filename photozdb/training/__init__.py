@@ -1,0 +1,1 @@
+"""Training sets, `train`, and the management of stored models."""
