@@ -88,10 +88,10 @@ def described(con: Connection, query: str, *, adql: bool = False) -> Iterator["p
         # By its first rows, a query has called its models.
         batches = itertools.chain(list(itertools.islice(reader, 1)), reader)
         noted = lineage.described(reader.schema)
-        stamp = metadata.stamp(noted)
+        stamp = metadata.read(noted)
         if used:
             stamp["models"] = stamp.get("models", []) + [own.entry(reference).provenance for reference in sorted(used)]
-        noted = metadata.stamped(noted, stamp)
+        noted = metadata.attach(noted, stamp)
         yield pa.RecordBatchReader.from_batches(
             noted, (pa.record_batch(batch.columns, schema=noted) for batch in batches)
         )
@@ -105,7 +105,7 @@ def _export(con: Connection, query: str, output: files.PathLike, *, overwrite: b
     writer = writers.writer_for(output)
     files.check_writable(output, overwrite=overwrite)
     with described(con, query, adql=adql) as reader:
-        if has_bands := metadata.stamp(reader.schema).get("bands"):
+        if has_bands := metadata.read(reader.schema).get("bands"):
             record.check_unlinked(catalogs, output)
         writers.write(reader, output, overwrite=overwrite)
     if writer is writers.write_csv and has_bands and "ebv_applied" not in reader.schema.names:

@@ -156,7 +156,7 @@ def _of_file(item: Any, options: Options) -> Iterator[_Rows]:
         inputs.tell(f"Reading {source.label}", reading.report)
         fields = [field.with_type(kind) for field, kind in zip(source.fields, _types(con, query).types, strict=True)]
         schema = pa.schema([field.with_nullable(True) for field in fields])
-        yield _Rows(con, query, metadata.stamped(schema, source.stamp), reading, source.label)
+        yield _Rows(con, query, metadata.attach(schema, source.metadata), reading, source.label)
 
 
 def _write_pdf(rows: _Rows, annotator: Annotator, path: Path) -> int:

@@ -154,7 +154,7 @@ class Annotator:
     def stream(
         self, schema: pa.Schema, batches: Iterable[pa.RecordBatch], *, threads: int, **stamp: Any
     ) -> pa.RecordBatchReader:
-        kept, old = self.kept(schema), metadata.stamp(schema)
+        kept, old = self.kept(schema), metadata.read(schema)
         names = {schema[place].name for place in kept}
         models = [model for model in old.get("models", []) if model.get("column") in names]
         stamp = (
@@ -167,7 +167,7 @@ class Annotator:
         )
         # Other programs' entries, such as pandas's, describe columns that --keep may have left out.
         inherited = schema.metadata if self.plan.keep is None else None
-        result = metadata.stamped(pa.schema([*(schema[place] for place in kept), *self.new_fields()], inherited), stamp)
+        result = metadata.attach(pa.schema([*(schema[place] for place in kept), *self.new_fields()], inherited), stamp)
 
         def annotated(batch: pa.RecordBatch) -> pa.RecordBatch:
             return pa.record_batch([*(batch.column(place) for place in kept), *self.new_columns(batch)], schema=result)

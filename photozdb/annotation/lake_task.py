@@ -33,7 +33,7 @@ class Outcome:
 
 def kind_of(schema: pa.Schema) -> Hashable:
     """All that decides how a file is read, its values aside."""
-    stamp = metadata.stamp(schema)
+    stamp = metadata.read(schema)
     return frozenset(schema.names), stamp.get("filters"), tuple(stamp.get("bands", ()))
 
 
@@ -82,7 +82,7 @@ class Task:
         """The signature of the input that a result was made from, or None if it is no sound result."""
         try:
             with self.target_fs.open(f"{self.target}/{file}") as stream:
-                return metadata.stamp(pq.read_schema(stream)).get("input")
+                return metadata.read(pq.read_schema(stream)).get("input")
         except FAULTS:
             return None
 

@@ -105,7 +105,7 @@ def queried(con: Connection, given: Query, options: Options) -> tuple[Source, Op
         names = con.sql(query).columns
     lineage = Lineage.of(con, query, names)
     described = lineage.described(pa.schema([(name, pa.null()) for name in names]))
-    fields, stamp = list(described), metadata.stamp(described)
+    fields, stamp = list(described), metadata.read(described)
     if not (options.filters or options.bands) and len(sets := lineage.filter_sets(names)) > 1:
         raise PhotozError(
             f"the query reads catalogs with different filters ({', '.join(sorted(map(str, sets)))}). "
@@ -117,7 +117,7 @@ def queried(con: Connection, given: Query, options: Options) -> tuple[Source, Op
         original = dict(zip(origin.stored, origin.reading.names, strict=True))
         fields = [field.with_name(original.get(field.name, field.name)) for field in fields]
         options = _inherited(origin.options) if options == Options() else options
-    return sources.of_query(label, query, metadata.stamped(pa.schema(fields), stamp), options.names), options
+    return sources.of_query(label, query, metadata.attach(pa.schema(fields), stamp), options.names), options
 
 
 def _inherited(options: Options) -> Options:
@@ -128,7 +128,7 @@ def _inherited(options: Options) -> Options:
 def reading_of(con: Connection, query: str, source: Source, options: Options, wise: str | None = None) -> Reading:
     if options.uses_dust_map:
         extinction.enable_lookup(con)
-    return read(Probe(con, query, source.fields), options, source.stamp, wise)
+    return read(Probe(con, query, source.fields), options, source.metadata, wise)
 
 
 def catalog_of(name: str, source: Source, options: Options, reading: Reading, link: dict[str, list[str]]) -> Catalog:
@@ -152,7 +152,7 @@ def probed(
     con: Connection, table: pa.Table, options: Options, wise: str | None = None
 ) -> Iterator[tuple[str, Reading]]:
     """A query for a table in memory, which holds within the block, and its reading."""
-    source = Source("the table", "FROM _photoz_probed", list(table.schema), metadata.stamp(table.schema))
+    source = Source("the table", "FROM _photoz_probed", list(table.schema), metadata.read(table.schema))
     if options.names is not None:
         raise PhotozError("--names is for files with no header, and these columns have names. Leave it out.")
     con.register("_photoz_probed", table.rename_columns(metadata.distinct_names(table.schema.names)))

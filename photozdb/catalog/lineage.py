@@ -98,4 +98,4 @@ class Lineage:
             is_certain = found and is_passed_on and found.count(found[0]) == len(found)
             return metadata.noted(column, **found[0]) if is_certain else column
 
-        return metadata.stamped(pa.schema(map(noted, schema)), self.stamp(schema.names))
+        return metadata.attach(pa.schema(map(noted, schema)), self.stamp(schema.names))

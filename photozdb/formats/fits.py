@@ -49,7 +49,7 @@ def read(path: Path, open_binary: Callable[[Path], IO[bytes]]) -> tuple[pa.Recor
         )
         for number, (column, values) in enumerate(zip(columns, decode(b""), strict=True), 1)
     ]
-    schema = metadata.stamped(pa.schema(fields), header.get(metadata.KEY))
+    schema = metadata.attach(pa.schema(fields), header.get(metadata.KEY))
 
     def batches() -> Iterator[pa.RecordBatch]:
         step = max(2048, _CHUNK_BYTES // dtype.itemsize // 2048 * 2048)
@@ -98,7 +98,7 @@ def write(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:
             ):
                 if note:
                     header[f"{key}{number}"] = " ".join(note.split()).encode("ascii", "replace").decode()
-        if metadata.stamp(schema):
+        if metadata.read(schema):
             header[metadata.KEY] = schema.metadata[metadata.KEY.encode()].decode()
         sink.write((fits.PrimaryHDU().header.tostring() + header.tostring()).encode())
 

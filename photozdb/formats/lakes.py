@@ -152,7 +152,7 @@ def alike(schemas: dict[str, pa.Schema]) -> list[list[str]]:
     long = {field.name for schema in schemas.values() for field in schema if field.type in (pa.int64(), pa.uint64())}
     groups = defaultdict(list)
     for file, schema in schemas.items():
-        stamp = metadata.stamp(schema)
+        stamp = metadata.read(schema)
         floats = frozenset(field.name for field in schema if field.name in long and pa.types.is_floating(field.type))
         groups["ebv_applied" in schema.names, str(stamp.get("bands")), stamp.get("filters"), floats].append(file)
     return list(groups.values())

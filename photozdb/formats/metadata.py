@@ -21,13 +21,13 @@ def notes(field: pa.Field) -> dict[str, str]:
     return {key: found[key.encode()].decode(errors="replace") for key in NOTES if key.encode() in found}
 
 
-def stamp(schema: pa.Schema) -> dict[str, Any]:
+def read(schema: pa.Schema) -> dict[str, Any]:
     """photozdb's own entry: `filters`, `bands`, and the `models` whose estimates the table holds."""
     found = json.loads((schema.metadata or {}).get(KEY.encode(), b"{}"))
     return found if isinstance(found, dict) else {}
 
 
-def stamped(schema: pa.Schema, entry: dict[str, Any] | str | None) -> pa.Schema:
+def attach(schema: pa.Schema, entry: dict[str, Any] | str | None) -> pa.Schema:
     if not entry:
         return schema
     text = entry if isinstance(entry, str) else json.dumps(entry)

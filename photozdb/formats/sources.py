@@ -49,7 +49,7 @@ class Source:
     label: str
     query: str
     fields: list[pa.Field]
-    stamp: dict[str, Any]
+    metadata: dict[str, Any]
     # The share of the rows that has been read, where DuckDB cannot know it.
     share_read: float | None = None
     # Whether the query reads local Parquet, and so can be run again, at any time.
@@ -202,7 +202,7 @@ def of_query(label: str, rows: str, schema: pa.Schema, names: Sequence[str] | No
     aliases = metadata.distinct_names(field.name for field in kept)
     selected = ", ".join(f"{value} AS {quote(alias)}" for value, alias in zip(values, aliases, strict=True))
     numbered = ", ".join(f"c{place}" for place in range(len(fields)))
-    return Source(label, f"SELECT {selected} FROM ({rows}) AS _file({numbered})", kept, metadata.stamp(schema))
+    return Source(label, f"SELECT {selected} FROM ({rows}) AS _file({numbered})", kept, metadata.read(schema))
 
 
 def parquet(

@@ -46,7 +46,7 @@ def from_astropy(table: Any) -> pa.Table:
         }
         fields.append(metadata.noted(pa.field(name, arrays[-1].type), **notes))
     entry = table.meta.get(metadata.KEY) or table.meta.get(metadata.KEY.upper())
-    return pa.Table.from_arrays(arrays, schema=metadata.stamped(pa.schema(fields), entry))
+    return pa.Table.from_arrays(arrays, schema=metadata.attach(pa.schema(fields), entry))
 
 
 def is_instance(table: Any, module: str, name: str) -> bool:
@@ -60,7 +60,7 @@ def in_memory(table: Any) -> pa.Table:
     if is_instance(table, "pandas", "DataFrame"):
         frame = table.reset_index() if table.index.name not in (None, *table.columns) else table
         found = pa.table([_from_series(series) for _, series in frame.items()], names=list(map(str, frame.columns)))
-        return found.replace_schema_metadata(metadata.stamped(found.schema, table.attrs.get(metadata.KEY)).metadata)
+        return found.replace_schema_metadata(metadata.attach(found.schema, table.attrs.get(metadata.KEY)).metadata)
     if hasattr(table, "__arrow_c_stream__") and not is_instance(table, "pandas", "Series"):
         return pa.table(table)
     raise PhotozError(f"cannot read a {type(table).__name__} as a table. Pass a pandas, Arrow or astropy table.")

@@ -40,7 +40,7 @@ def write_parquet(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:
 
     # Measurements seldom repeat, and trying a dictionary on them doubles the time.
     repeating = [field.name for field in reader.schema if not pa.types.is_floating(field.type)]
-    schema, stamp = reader.schema, metadata.stamp(reader.schema)
+    schema, stamp = reader.schema, metadata.read(reader.schema)
     if stamp.get("bands"):
         # pandas keeps this entry alone, as a frame's `attrs`.
         attrs = json.loads(schema.metadata.get(b"PANDAS_ATTRS", b"{}")) | {metadata.KEY: stamp}
@@ -88,7 +88,7 @@ def write_ecsv(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:
     # The header is YAML, of which JSON is a subset.
     lines = ["%ECSV 1.0", "---", "delimiter: ','", "datatype:"]
     lines += [f"- {json.dumps(describe(field))}" for field in reader.schema]
-    if entry := metadata.stamp(reader.schema):
+    if entry := metadata.read(reader.schema):
         lines.append(f"meta: {json.dumps({metadata.KEY: entry})}")
     sink.write("".join(f"# {line}\n" for line in lines).encode())
     _write_rows(reader, sink, capitalise=True)
@@ -100,7 +100,7 @@ def write_hdf5(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:
     from astropy.table import MaskedColumn, Table
 
     with flat.spooled(reader) as (schema, shapes, n_rows, batches), h5py.File(sink, "w") as file:
-        template = Table(meta={metadata.KEY: json.dumps(metadata.stamp(schema))})
+        template = Table(meta={metadata.KEY: json.dumps(metadata.read(schema))})
         for shape, field in zip(shapes, schema, strict=True):
             notes = metadata.notes(field)
             template[shape.name] = MaskedColumn(

@@ -72,10 +72,10 @@ def described(schema: pa.Schema, query: Admitted, models: list[dict[str, object]
             sources = [source for source in known if source.name.lower() == key]
             field = field.with_metadata(sources[0].metadata or {}) if len(sources) == 1 else field
         fields.append(field.with_name(name))
-    stamp = metadata.stamp(noted)
+    stamp = metadata.read(noted)
     if models:
         stamp["models"] = stamp.get("models", []) + models
-    return metadata.stamped(pa.schema(fields), stamp)
+    return metadata.attach(pa.schema(fields), stamp)
 
 
 class Rows:
