@@ -1,7 +1,7 @@
 """What travels with a table besides its values."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -17,14 +17,19 @@ def noted(field: pa.Field, **notes: Any) -> pa.Field:
 
 
 def notes(field: pa.Field) -> dict[str, str]:
-    found = field.metadata or {}
-    return {key: found[key.encode()].decode(errors="replace") for key in NOTES if key.encode() in found}
+    stored = field.metadata or {}
+    return {key: stored[key.encode()].decode(errors="replace") for key in NOTES if key.encode() in stored}
 
 
 def read(schema: pa.Schema) -> dict[str, Any]:
     """photozdb's own entry: `filters`, `bands`, and the `models` whose estimates the table holds."""
-    found = json.loads((schema.metadata or {}).get(KEY.encode(), b"{}"))
-    return found if isinstance(found, dict) else {}
+    entry = json.loads((schema.metadata or {}).get(KEY.encode(), b"{}"))
+    return entry if isinstance(entry, dict) else {}
+
+
+def entry_in(meta: Mapping[str, Any]) -> dict[str, Any] | str | None:
+    """photozdb's entry among an astropy table's `meta`, where FITS leaves its key in capitals."""
+    return meta.get(KEY) or meta.get(KEY.upper())
 
 
 def attach(schema: pa.Schema, entry: dict[str, Any] | str | None) -> pa.Schema:

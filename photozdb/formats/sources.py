@@ -19,7 +19,7 @@ import duckdb
 import pyarrow as pa
 
 from photozdb.errors import PhotozError, one_line
-from photozdb.formats import delimited, dialect, fits, metadata, tables
+from photozdb.formats import delimited, dialect, fits, metadata, serialized, tables
 from photozdb.sqltext import literal, quote
 
 ENCODINGS = ("utf-8", "utf-16", "latin-1")
@@ -190,19 +190,23 @@ def of_query(label: str, rows: str, schema: pa.Schema, names: Sequence[str] | No
     """The source whose columns are those of the query `rows`, named and described by `schema`."""
     if names is not None and len(names) != len(schema):
         raise PhotozError(f"{label} has {len(schema)} columns, but --names gives {len(names)}.")
+    schema = serialized.with_notes(schema)
     fields = [field.with_name(name) for field, name in zip(schema, names or schema.names, strict=True)]
-    places = {field.name: place for place, field in enumerate(fields)}
-    kept, values = [], []
+    masks, kept, values = serialized.masks(schema), [], []
     for place, field in enumerate(fields):
-        # astropy stores a masked column as two.
-        if not (field.name.endswith(".mask") and field.name.removesuffix(".mask") in places):
-            mask = places.get(f"{field.name}.mask")
+        if place not in masks.values():
             kept.append(field)
-            values.append(f"c{place}" if mask is None else f"CASE WHEN NOT c{mask} THEN c{place} END")
+            values.append(_masked(f"c{place}", f"c{masks[place]}", field) if place in masks else f"c{place}")
     aliases = metadata.distinct_names(field.name for field in kept)
     selected = ", ".join(f"{value} AS {quote(alias)}" for value, alias in zip(values, aliases, strict=True))
     numbered = ", ".join(f"c{place}" for place in range(len(fields)))
     return Source(label, f"SELECT {selected} FROM ({rows}) AS _file({numbered})", kept, metadata.read(schema))
+
+
+def _masked(column: str, mask: str, field: pa.Field) -> str:
+    if pa.types.is_nested(field.type):
+        return f"list_transform({column}, lambda item, place: CASE WHEN NOT {mask}[place] THEN item END)"
+    return f"CASE WHEN NOT {mask} THEN {column} END"
 
 
 def parquet(

@@ -1,6 +1,7 @@
 """Tables in memory (astropy, pandas, Arrow) as Arrow, and the formats that astropy and h5py read whole."""
 
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from photozdb.console import notice
 from photozdb.errors import PhotozError
-from photozdb.formats import metadata
+from photozdb.formats import metadata, serialized
 
 
 def array(values: np.ndarray, mask: np.ndarray | None = None) -> pa.Array:
@@ -45,8 +46,7 @@ def from_astropy(table: Any) -> pa.Table:
             "ucd": (column.meta or {}).get("ucd"),
         }
         fields.append(metadata.noted(pa.field(name, arrays[-1].type), **notes))
-    entry = table.meta.get(metadata.KEY) or table.meta.get(metadata.KEY.upper())
-    return pa.Table.from_arrays(arrays, schema=metadata.attach(pa.schema(fields), entry))
+    return pa.Table.from_arrays(arrays, schema=metadata.attach(pa.schema(fields), metadata.entry_in(table.meta)))
 
 
 def is_instance(table: Any, module: str, name: str) -> bool:
@@ -55,24 +55,55 @@ def is_instance(table: Any, module: str, name: str) -> bool:
 
 
 def in_memory(table: Any) -> pa.Table:
+    """A pandas, polars, Arrow or astropy table, a dict of columns or a structured array."""
     if is_instance(table, "astropy.table", "Table"):
         return from_astropy(table)
     if is_instance(table, "pandas", "DataFrame"):
         frame = table.reset_index() if table.index.name not in (None, *table.columns) else table
-        found = pa.table([_from_series(series) for _, series in frame.items()], names=list(map(str, frame.columns)))
-        return found.replace_schema_metadata(metadata.attach(found.schema, table.attrs.get(metadata.KEY)).metadata)
-    if hasattr(table, "__arrow_c_stream__") and not is_instance(table, "pandas", "Series"):
-        return pa.table(table)
-    raise PhotozError(f"cannot read a {type(table).__name__} as a table. Pass a pandas, Arrow or astropy table.")
+        arrow = pa.table([_column(series) for _, series in frame.items()], names=list(map(str, frame.columns)))
+        return arrow.replace_schema_metadata(metadata.attach(arrow.schema, table.attrs.get(metadata.KEY)).metadata)
+    if isinstance(table, np.ndarray) and table.dtype.names and table.ndim == 1:
+        return _from_columns({name: table[name] for name in table.dtype.names})
+    if isinstance(table, Mapping):
+        return _from_columns(table)
+    if hasattr(table, "__arrow_c_stream__") and hasattr(table, "schema"):
+        return serialized.restored(pa.table(table))
+    raise PhotozError(
+        f"cannot read a {type(table).__name__} as a table. "
+        "Pass a pandas, polars, Arrow or astropy table, a dict of columns or a structured array."
+    )
 
 
-def _from_series(series: Any) -> pa.Array:
-    if not getattr(series.dtype, "isnative", True):  # as FITS gives it
-        return array(series.to_numpy())
+def _from_columns(columns: Mapping[Any, Any]) -> pa.Table:
+    fields, arrays = [], []
+    for name, values in columns.items():
+        if isinstance(values, str) or not hasattr(values, "__len__") or getattr(values, "shape", None) == ():
+            raise PhotozError(f"{name!r} is one value, and not a column. Give a list or an array for each name.")
+        arrays.append(_column(values))
+        fields.append(metadata.noted(pa.field(str(name), arrays[-1].type), unit=getattr(values, "unit", None)))
+        if len(arrays[-1]) != len(arrays[0]):
+            raise PhotozError(
+                f"column {name!r} has {len(arrays[-1]):,} values, and {fields[0].name!r} has {len(arrays[0]):,}. "
+                "Give columns of one length."
+            )
+    if not arrays:
+        raise PhotozError("the table has no columns. Give a column for each band.")
+    return pa.table(arrays, schema=pa.schema(fields))
+
+
+def _column(values: Any) -> pa.Array:
+    """A NumPy array, masked or not, a pandas or polars series, an Arrow array or a list."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    # A series that came from FITS is big-endian, which Arrow refuses.
+    if isinstance(values, np.ndarray) or not getattr(getattr(values, "dtype", None), "isnative", True):
+        return array(np.asarray(np.ma.getdata(values)), np.ma.getmaskarray(values) if np.ma.is_masked(values) else None)
     try:
-        return pa.array(series, from_pandas=True)
+        return pa.array(values, from_pandas=True)
     except (pa.ArrowInvalid, pa.ArrowTypeError):  # objects of several kinds
-        return pa.array(series.astype("string"))
+        import pandas as pd
+
+        return pa.array(pd.Series(values, dtype="string"))
 
 
 def read_votable(path: Path) -> pa.Table:
@@ -131,12 +162,33 @@ def read_text(path: Path, kind: str, encoding: str) -> pa.Table:
 
 
 def extended(table: Any, fields: list[pa.Field], values: list[pa.Array]) -> Any:
-    """An astropy table with more columns, masked where they are NULL."""
-    from astropy.table import MaskedColumn
+    """A copy of anything that `in_memory` takes, of the same type, with more columns. They replace their namesakes."""
+    added = {field.name: column for field, column in zip(fields, values, strict=True)}
+    if is_instance(table, "polars", "DataFrame"):
+        return table.with_columns(sys.modules["polars"].from_arrow(pa.table(added)))
+    as_numpy = {name: column.to_numpy(zero_copy_only=False) for name, column in added.items()}
+    if is_instance(table, "pandas", "DataFrame"):
+        return table.assign(**as_numpy)
+    if isinstance(table, Mapping):
+        return {**table, **as_numpy}
+    if is_instance(table, "astropy.table", "Table"):
+        from astropy.table import MaskedColumn
 
-    result = table.copy(copy_data=False)
-    for field, column in zip(fields, values, strict=True):
-        mask = column.is_null().to_numpy(zero_copy_only=False)
-        description = metadata.notes(field).get("description")
-        result[field.name] = MaskedColumn(column.to_numpy(zero_copy_only=False), mask=mask, description=description)
-    return result
+        result = table.copy(copy_data=False)
+        for field, column in zip(fields, values, strict=True):
+            mask, description = np.asarray(column.is_null()), metadata.notes(field).get("description")
+            result[field.name] = MaskedColumn(as_numpy[field.name], mask=mask, description=description)
+        return result
+    if isinstance(table, np.ndarray):
+        return _structured({name: table[name] for name in table.dtype.names or ()} | as_numpy, like=table)
+    arrow = in_memory(table)
+    arrow = arrow.select([place for place, name in enumerate(arrow.column_names) if name not in added])
+    return pa.table([*arrow.columns, *values], schema=pa.schema([*arrow.schema, *fields], arrow.schema.metadata))
+
+
+def _structured(columns: dict[str, np.ndarray], like: np.ndarray) -> np.ndarray:
+    dtype = [(name, column.dtype, column.shape[1:]) for name, column in columns.items()]
+    records = (np.ma.zeros if np.ma.isMaskedArray(like) else np.zeros)(len(like), dtype)
+    for name, column in columns.items():
+        records[name] = column
+    return records.view(np.recarray) if isinstance(like, np.recarray) else records
