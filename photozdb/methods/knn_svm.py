@@ -8,7 +8,6 @@ high from too low, on standardised features and the first estimate, and takes th
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from photozdb.errors import PhotozError
 from photozdb.kernels import rbf
 from photozdb.kernels.compiled import Arrays, checked, require
 from photozdb.methods import knn, tuning
+from photozdb.methods.rows import Rows
 from photozdb.methods.settings import check_range, one_each
 from photozdb.threads import in_threads
 
@@ -45,12 +45,14 @@ class Settings:
 
 @dataclass(frozen=True)
 class Group:
-    """A group's validation rows: the features and first estimate, the truth, and the kind of failure."""
+    """A group's validation rows, whose last feature is the first estimate, and each one's kind of failure."""
 
-    inputs: np.ndarray
-    z_spec: np.ndarray
+    rows: Rows
     labels: np.ndarray
     scale: np.ndarray
+
+    def for_svm(self, most: int) -> Rows:
+        return replace(self.rows, features=svm_inputs(self.rows.features, self.scale), targets=self.labels)[:most]
 
 
 def in_groups(z_phot: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -67,48 +69,44 @@ def svm_inputs(inputs: np.ndarray, scale: np.ndarray) -> np.ndarray:
     return (inputs[:, : scale.shape[1]] - scale[0]) / scale[1]
 
 
-def groups(features: np.ndarray, z_spec: np.ndarray, settings: Settings, seed: int) -> Iterator[Group]:
+def groups(rows: Rows, settings: Settings, seed: int) -> Iterator[Group]:
     """Halve the rows, estimate one half from the other, and see where that fails."""
-    training, validation = np.array_split(np.random.default_rng(seed).permutation(len(z_spec)), 2)
-    first = knn.load(knn.fit(features[training], z_spec[training], knn.Settings(settings.k)), features.shape[1])
-    z_phot = first(features[validation])
-    inputs = np.column_stack([features[validation], z_phot])
-    for members in in_groups(z_phot):
-        own, truth = inputs[members], z_spec[validation][members]
-        if settings.correction == "median" and len(own):
-            scale = np.array([own.mean(axis=0), own.std(axis=0) + 1e-6])
+    training, validation = rows.halves(seed)
+    n_features = rows.features.shape[1]
+    z_phot = knn.load(knn.fit(training, knn.Settings(settings.k)), n_features)(validation.features)
+    validation = replace(validation, features=np.column_stack([validation.features, z_phot]))
+    for is_member in in_groups(z_phot):
+        members = validation[is_member]
+        if settings.correction == "median" and len(members):
+            scale = np.array([members.features.mean(axis=0), members.features.std(axis=0) + 1e-6])
         else:
-            scale = np.array([[0.0], [1.0]], np.float32).repeat(features.shape[1], axis=1)
-        yield Group(own, truth, failures(z_phot[members], truth, settings), scale)
+            scale = np.array([[0.0], [1.0]], np.float32).repeat(n_features, axis=1)
+        yield Group(members, failures(z_phot[is_member], members.targets, settings), scale)
 
 
-def fit_svm(group: Group, rows: Any, c: float, gamma: float) -> Any:
+def fit_svm(rows: Rows, c: float, gamma: float) -> Arrays:
     from sklearn.svm import SVC
 
-    return SVC(C=c, gamma=gamma).fit(svm_inputs(group.inputs[rows], group.scale), group.labels[rows])
+    return rbf.pack(SVC(C=c, gamma=gamma).fit(rows.features, rows.targets, rows.weights))
 
 
-def fit(features: np.ndarray, z_spec: np.ndarray, settings: Settings, seed: int) -> Arrays:
+def fit(rows: Rows, settings: Settings, seed: int) -> Arrays:
     neighbours = knn.Settings(settings.k)
 
     def fit_group(job: tuple[Group, float, float]) -> Arrays:
-        group, sample = job[0], slice(_MOST_SVM_ROWS)
-        kinds = np.unique(group.labels[sample])
-        if len(kinds) < 2:
+        group, sample = job[0], job[0].for_svm(_MOST_SVM_ROWS)
+        labels = np.unique(sample.targets)
+        if len(labels) < 2:
             return {}
-        return {
-            "scale": group.scale,
-            "svm": rbf.pack(fit_svm(group, sample, *job[1:])),
-            "menders": {
-                str(kind): knn.fit(group.inputs[group.labels == kind], group.z_spec[group.labels == kind], neighbours)
-                for kind in kinds[kinds != GOOD]
-            },
+        menders = {
+            str(label): knn.fit(group.rows[group.labels == label], neighbours) for label in labels[labels != GOOD]
         }
+        return {"scale": group.scale, "svm": fit_svm(sample, *job[1:]), "menders": menders}
 
-    jobs = zip(groups(features, z_spec, settings, seed), settings.c, settings.gamma, strict=True)
+    jobs = zip(groups(rows, settings, seed), settings.c, settings.gamma, strict=True)
     fitted = {f"group{number}": arrays for number, arrays in enumerate(in_threads(fit_group, jobs), 1)}
     return {
-        "first": knn.fit(features, z_spec, neighbours),
+        "first": knn.fit(rows, neighbours),
         "median": np.array([settings.correction == "median"]),
         **{name: arrays for name, arrays in fitted.items() if arrays},
     }
@@ -120,14 +118,14 @@ class Predictor:
         is_median = bool(checked(arrays, "median", np.bool_, 1)[0])
         self._groups = {}
         for index in range(2):
-            if own := arrays.get(f"group{index + 1}"):
-                scale = checked(own, "scale", np.float32, 2, n_features + is_median)
+            if group := arrays.get(f"group{index + 1}"):
+                scale = checked(group, "scale", np.float32, 2, n_features + is_median)
                 require((scale[1] > 0).all(), "a feature has no scale")
                 menders = {
-                    int(kind): knn.load(mender, n_features + 1, np.median if is_median else np.mean)
-                    for kind, mender in own["menders"].items()
+                    int(kind): knn.load(mender, n_features + 1, knn.median if is_median else None)
+                    for kind, mender in group["menders"].items()
                 }
-                self._groups[index] = scale, rbf.Classifier(own["svm"], scale.shape[1]), menders
+                self._groups[index] = scale, rbf.Classifier(group["svm"], scale.shape[1]), menders
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         z_phot = self.first(features)
@@ -151,18 +149,17 @@ load: Callable[[Arrays, int], Predictor] = Predictor
 
 
 def _tune_svm(group: Group, seed: int, default: tuple[float, float]) -> tuple[float, float]:
-    def errors(fit: np.ndarray, score: np.ndarray) -> list[float]:
-        if len(np.unique(group.labels[fit])) < 2:
+    def errors(fit: Rows, score: Rows) -> list[float]:
+        if len(np.unique(fit.targets)) < 2:
             return [0.0] * len(_GRID)
-        inputs = svm_inputs(group.inputs[score], group.scale)
-        svms = (rbf.Classifier(rbf.pack(fit_svm(group, fit, *point)), inputs.shape[1]) for point in _GRID)
-        return [np.mean(svm(inputs) != group.labels[score]) for svm in svms]
+        svms = (rbf.Classifier(fit_svm(fit, *point), fit.features.shape[1]) for point in _GRID)
+        return [float(score.mean(svm(score.features) != score.targets)) for svm in svms]
 
-    return tuning.best(_GRID, errors, min(len(group.labels), _MOST_TUNING_ROWS), seed, default)
+    return tuning.best(_GRID, errors, group.for_svm(_MOST_TUNING_ROWS), seed, default)
 
 
-def tune(features: np.ndarray, z_spec: np.ndarray, settings: Settings, seed: int) -> Settings:
-    settings = replace(settings, k=knn.tune(features, z_spec, knn.Settings(settings.k), seed).k)
-    jobs = zip(groups(features, z_spec, settings, seed), settings.c, settings.gamma, strict=True)
+def tune(rows: Rows, settings: Settings, seed: int) -> Settings:
+    settings = replace(settings, k=knn.tune(rows, knn.Settings(settings.k), seed).k)
+    jobs = zip(groups(rows, settings, seed), settings.c, settings.gamma, strict=True)
     chosen = [_tune_svm(group, seed, (c, gamma)) for group, c, gamma in jobs]
     return replace(settings, c=tuple(float(c) for c, _ in chosen), gamma=tuple(float(g) for _, g in chosen))

@@ -8,6 +8,7 @@ import numpy as np
 from photozdb.kernels.compiled import Arrays
 from photozdb.kernels.forest import Forest
 from photozdb.methods import trees
+from photozdb.methods.rows import Rows
 from photozdb.methods.settings import check_range
 from photozdb.methods.trees import DEPTH_RANGE, TREES_RANGE
 
@@ -21,8 +22,8 @@ class Settings:
         check_range(self, trees=TREES_RANGE, depth=DEPTH_RANGE)
 
 
-def fit(features: np.ndarray, z_spec: np.ndarray, settings: Settings, seed: int) -> Arrays:
-    return trees.fit(features, z_spec, settings.trees, settings.depth, seed)
+def fit(rows: Rows, settings: Settings, seed: int) -> Arrays:
+    return trees.fit(rows, settings.trees, settings.depth, seed)
 
 
 def load(arrays: Arrays, n_features: int) -> Callable[[np.ndarray], np.ndarray]:
@@ -30,5 +31,5 @@ def load(arrays: Arrays, n_features: int) -> Callable[[np.ndarray], np.ndarray]:
     return lambda features: forest.mean(features)[:, 0]
 
 
-def tune(features: np.ndarray, z_spec: np.ndarray, settings: Settings, seed: int) -> Settings:
-    return Settings(*trees.tune(features, z_spec, seed, (settings.trees, settings.depth)))
+def tune(rows: Rows, settings: Settings, seed: int) -> Settings:
+    return Settings(*trees.tune(rows, seed, (settings.trees, settings.depth)))

@@ -13,6 +13,7 @@ from photozdb.errors import PhotozError
 from photozdb.kernels.compiled import Arrays, checked
 from photozdb.kernels.forest import Forest
 from photozdb.methods import rf, trees
+from photozdb.methods.rows import Rows
 from photozdb.methods.settings import check_range, one_each
 from photozdb.methods.trees import DEPTH_RANGE, TREES_RANGE
 
@@ -52,24 +53,24 @@ def is_near_cut(z_phot: np.ndarray, cuts: Sequence[float] | np.ndarray, cutoff: 
     return np.asarray((np.abs(z_phot[:, None] - np.asarray(cuts)) <= cutoff).any(axis=1))
 
 
-def fit_bins(regressor: Any, features: np.ndarray, z_spec: np.ndarray, settings: Settings, seed: int) -> Arrays:
-    bins, by_bin = bins_of(z_spec, settings.cuts), settings.by_bin(regressor)
+def fit_bins(regressor: Any, rows: Rows, settings: Settings, seed: int) -> Arrays:
+    bins, by_bin = bins_of(rows.targets, settings.cuts), settings.by_bin(regressor)
     # An empty bin is no class of the router, so no row is sent there.
     return {
-        str(route): regressor.fit(features[bins == which], z_spec[bins == which], by_bin[which], seed)
+        str(route): regressor.fit(rows[bins == which], by_bin[which], seed)
         for route, which in enumerate(np.unique(bins))
     }
 
 
-def fit(regressor: Any, features: np.ndarray, z_spec: np.ndarray, settings: Settings, seed: int) -> Arrays:
-    bins = bins_of(z_spec, settings.cuts)
+def fit(regressor: Any, rows: Rows, settings: Settings, seed: int) -> Arrays:
+    bins = bins_of(rows.targets, settings.cuts)
     arrays = {
-        "router": trees.fit(features, bins, settings.router_trees, settings.router_depth, seed),
-        "bins": fit_bins(regressor, features, z_spec, settings, seed),
+        "router": trees.fit(rows.with_targets(bins), settings.router_trees, settings.router_depth, seed),
+        "bins": fit_bins(regressor, rows, settings, seed),
     }
     if settings.cutoff:
         whole = rf.Settings(settings.router_trees, settings.router_depth)
-        arrays["near_cuts"] = rf.fit(features, z_spec, whole, seed) | {
+        arrays["near_cuts"] = rf.fit(rows, whole, seed) | {
             "cuts": np.array(settings.cuts),
             "cutoff": np.array([settings.cutoff]),
         }
@@ -106,19 +107,16 @@ def _with_cutoff(
     return corrected
 
 
-def tune(regressor: Any, features: np.ndarray, z_spec: np.ndarray, settings: S, seed: int) -> S:
+def tune(regressor: Any, rows: Rows, settings: S, seed: int) -> S:
     default = (settings.router_trees, settings.router_depth)
-    count, depth = trees.tune(features, bins_of(z_spec, settings.cuts), seed, default)
-    return replace(tune_bins(regressor, features, z_spec, settings, seed), router_trees=count, router_depth=depth)
+    count, depth = trees.tune(rows.with_targets(bins_of(rows.targets, settings.cuts)), seed, default)
+    return replace(tune_bins(regressor, rows, settings, seed), router_trees=count, router_depth=depth)
 
 
-def tune_bins(regressor: Any, features: np.ndarray, z_spec: np.ndarray, settings: S, seed: int) -> S:
-    bins = bins_of(z_spec, settings.cuts)
-    tuned = [
-        regressor.tune(features[bins == which], z_spec[bins == which], own, seed)
-        for which, own in enumerate(settings.by_bin(regressor))
-    ]
+def tune_bins(regressor: Any, rows: Rows, settings: S, seed: int) -> S:
+    bins = bins_of(rows.targets, settings.cuts)
+    tuned = [regressor.tune(rows[bins == which], given, seed) for which, given in enumerate(settings.by_bin(regressor))]
     columns: dict[str, Any] = {
-        field.name: tuple(getattr(own, field.name) for own in tuned) for field in fields(regressor.Settings)
+        field.name: tuple(getattr(chosen, field.name) for chosen in tuned) for field in fields(regressor.Settings)
     }
     return replace(settings, **columns)

@@ -8,6 +8,7 @@ import numpy as np
 from photozdb.console import notice
 from photozdb.errors import PhotozError
 from photozdb.kernels.compiled import Arrays, checked, require
+from photozdb.methods.rows import Rows
 from photozdb.photometry.features import FEWEST_DETECTIONS, Photometry
 
 FEWEST_ROWS = 20
@@ -44,8 +45,8 @@ def fit(
                 "rest get no estimate. Make the patchy bands --optional, or use --method mdn."
             )
         if len(features) >= fewest:
-            own = method.tune(features, z_spec[rows], settings, seed) if tune else settings
-            fitted = method.fit(features, z_spec[rows], own, seed)
+            own = method.tune(Rows.of(features, z_spec[rows]), settings, seed) if tune else settings
+            fitted = method.fit(Rows.of(features, z_spec[rows]), own, seed)
             arrays[str(len(arrays))] = {"bands": bands.astype(np.int64), "fitted": fitted}
             used.append(asdict(own))
         elif bands is required:

@@ -6,33 +6,31 @@ from typing import TypeVar
 import numpy as np
 
 from photozdb.console import progress
+from photozdb.methods.rows import Rows
 from photozdb.threads import in_threads
 
 FOLDS = 10
 T = TypeVar("T")
 
 
-def folds(n_rows: int, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    """(rows to fit, rows to score) for each fold."""
-    fold = np.random.default_rng(seed).permutation(n_rows) % FOLDS
+def folds(rows: Rows, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The indices of the rows to fit, and of those to score, for each fold."""
+    fold = rows.ranks(seed) % FOLDS
     return [(np.flatnonzero(fold != which), np.flatnonzero(fold == which)) for which in range(FOLDS)]
 
 
-def best(
-    grid: Sequence[T],
-    errors: Callable[[np.ndarray, np.ndarray], Sequence[float]],
-    n_rows: int,
-    seed: int,
-    default: T,
-) -> T:
+def best(grid: Sequence[T], errors: Callable[[Rows, Rows], Sequence[float]], rows: Rows, seed: int, default: T) -> T:
     """The first setting with the lowest mean error. `errors(fit, score)` scores the whole grid on one fold."""
-    if n_rows < 2 * FOLDS:
+    if len(np.unique(rows.groups)) < 2 * FOLDS:
         return default
+    splits = folds(rows, seed)
     with progress("Tuning", FOLDS) as advance:
 
-        def on_fold(fold: tuple[np.ndarray, np.ndarray]) -> Sequence[float]:
-            result = errors(*fold)
+        def on_fold(split: tuple[np.ndarray, np.ndarray]) -> Sequence[float]:
+            result = errors(rows[split[0]], rows[split[1]])
             advance(1)
             return result
 
-        return grid[int(np.mean(in_threads(on_fold, folds(n_rows, seed)), axis=0).argmin())]
+        by_fold = in_threads(on_fold, splits)
+    weights = None if rows.weights is None else [rows.weights[score].sum() for _, score in splits]
+    return grid[int(np.average(by_fold, axis=0, weights=weights).argmin())]

@@ -7,6 +7,7 @@ from photozdb.kernels import mixture
 from photozdb.kernels.compiled import brief
 from photozdb.model.model import Model
 from photozdb.model.objects import mix, uniform
+from photozdb.model.signature import Inputs
 from photozdb.photometry.features import Flag, has_enough_bands
 
 GRID_POINTS = 501
@@ -27,15 +28,11 @@ def grid(model: Model, name: str) -> np.ndarray:
 
 
 class Estimates:
-    """Each answer is NaN for a row that gets none.
+    """Each answer is NaN for a row that gets none."""
 
-    `magnitudes` is (bands, rows) in float64, of all the model's bands or just its required ones.
-    """
-
-    def __init__(self, model: Model, magnitudes: np.ndarray, name: str) -> None:
-        self.model, self.name, self.magnitudes = model, name, magnitudes
-        self.passed = model.band_indices(len(magnitudes), name)
-        self.clean, self.band_flags = model.photometry.clean(np.ascontiguousarray(magnitudes), self.passed)
+    def __init__(self, model: Model, inputs: Inputs, name: str) -> None:
+        self.model, self.name, self.magnitudes, self.passed = model, name, inputs.magnitudes, inputs.passed
+        self.clean, self.band_flags = model.photometry.clean(np.ascontiguousarray(self.magnitudes), self.passed)
         self._outputs: np.ndarray | None
         self._peaks: np.ndarray | None
         self._outputs, self._peaks = model.density(self.clean) if model.density else (None, None)
@@ -79,6 +76,17 @@ class Estimates:
         points = grid(self.model, self.name)
         edges = np.concatenate([points[:1], (points[:-1] + points[1:]) / 2, points[-1:]])
         return _blanked(mixture.densities(*self._mixture(), edges).T, self.band_flags).T
+
+    def cde(self, z_spec: np.ndarray) -> np.ndarray:
+        """Each row's term of the CDE loss, ∫p² − 2p(z_spec)."""
+        pdf, step = self.pdf(), grid(self.model, self.name)[1]
+        nearest = np.nan_to_num(z_spec / step).round().clip(0, GRID_POINTS - 1).astype(int)
+        return (pdf * pdf).sum(axis=1) * step - 2 * pdf[np.arange(len(pdf)), nearest]
+
+    def is_outlying(self) -> np.ndarray:
+        """A wider test than flag 32's, by which a whole catalog is judged."""
+        required = self.clean[self.model.required]
+        return self.model.novelty.is_outlying(self.model.encode_required(required)[: len(required)])
 
     def draw(self, seeds: np.ndarray) -> np.ndarray:
         """A random redshift from p(z), fixed by the row's magnitudes and its seed."""

@@ -12,9 +12,12 @@ from photozdb.errors import PhotozError
 from photozdb.kernels.compiled import Arrays, require
 from photozdb.methods import contaminants, encoding, mdn, novelty, stages
 from photozdb.model import modelfile
-from photozdb.model.objects import Memory, Objects
+from photozdb.model.objects import Objects, TrainingIndex
+from photozdb.model.sample import Sample
+from photozdb.model.signature import Signature
 from photozdb.photometry import features as photometry
 from photozdb.photometry.features import FEWEST_BANDS, MOST_BANDS, Photometry, has_enough_bands
+from photozdb.photometry.kinds import KINDS, SPELLINGS, STAR
 
 
 @dataclass(frozen=True)
@@ -29,26 +32,16 @@ class Info:
     parameters: Sequence[dict[str, Any]] = ()
     source: dict[str, Any] = field(default_factory=dict)
     scores: dict[str, Any] = field(default_factory=dict)
+    # As in Signature. `fit` fills in the last two.
+    aliases: Sequence[str] = ()
+    features: Sequence[str] = ()
+    takes_errors: bool = False
+    kinds: Sequence[str] = ()
 
     @property
     def required(self) -> np.ndarray:
         """The indices of the bands that are not optional."""
         return np.flatnonzero([band not in self.optional for band in self.bands])
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Rows of a catalog: (bands, rows) of float64 magnitudes, their redshifts or NaN, and who they are."""
-
-    magnitudes: np.ndarray
-    z_spec: np.ndarray
-    objects: Objects
-
-    def __len__(self) -> int:
-        return len(self.z_spec)
-
-    def __getitem__(self, mask: np.ndarray) -> "Sample":
-        return Sample(self.magnitudes.compress(mask, axis=1), self.z_spec[mask], self.objects[mask])
 
 
 class Model:
@@ -62,7 +55,7 @@ class Model:
         )
         require(FEWEST_BANDS <= len(info.required) <= len(info.bands) <= MOST_BANDS, "its bands are malformed")
         self.info, self.arrays = info, arrays
-        self.required, self._every_band = info.required, np.arange(len(info.bands))
+        self.signature, self.required = Signature.of(asdict(info)), info.required
         self.photometry = Photometry(arrays["photometry"], info.bands)
         self.density: mdn.Predictor | None = None
         self.point: stages.Stages | None = None
@@ -74,35 +67,36 @@ class Model:
         self.encode_required = encoding.Encoder(arrays["required"], self.photometry.subset(self.required))
         self.novelty = novelty.Novelty(arrays["novelty"], len(self.required))
         self.classifier = None
-        self.memories = [Memory(arrays["seen"])]
+        self.indexes = [TrainingIndex(arrays["seen"])]
         if "contaminants" in arrays:
             self.classifier = contaminants.Classifier(arrays["contaminants"], len(self.required))
-            self.memories.append(Memory(arrays["contaminants"]["seen"]))
+            self.indexes.append(TrainingIndex(arrays["contaminants"]["seen"]))
 
     @classmethod
     def from_bytes(cls, content: bytes, origin: str) -> "Model":
         info, arrays, _ = modelfile.unpack(content, origin)
         with modelfile.reading(origin):
-            return cls(Info(**info), arrays)
+            signature = Signature.of(info)
+            names = {key: list(getattr(signature, key)) for key in ("bands", "optional", "aliases")}
+            return cls(Info(**info | names), arrays)
+
+    def to_bytes(self, **changes: Any) -> bytes:
+        """Its file, with these fields of its Info changed."""
+        return modelfile.pack(asdict(replace(self.info, **changes)), self.arrays)
 
     def has_seen(self, objects: Objects) -> np.ndarray:
-        return functools.reduce(np.logical_or, (memory.has_seen(objects) for memory in self.memories))
+        return functools.reduce(np.logical_or, (index.has_seen(objects) for index in self.indexes))
 
-    def band_indices(self, count: int, name: str) -> np.ndarray:
-        """Which bands `count` magnitudes stand for."""
-        if count in (len(self.info.bands), len(self.required)):
-            return self.required if count == len(self.required) else self._every_band
-        raise PhotozError(f"model {name!r} takes {self.signature}, but got {count} magnitudes.")
-
-    @property
-    def signature(self) -> str:
-        bands, optional = list(self.info.bands), list(self.info.optional)
-        required = [bands[index] for index in self.required]
-        if not optional:
-            return ", ".join(bands)
-        if bands == required + optional:
-            return f"{', '.join(required)} and optionally {', '.join(optional)}"
-        return f"{', '.join(bands)}, or just {', '.join(required)}"
+    def check_kind(self, kind: str, name: str) -> None:
+        """Refuse a kind that is not one, or that this model has no answer for."""
+        wanted, kinds = SPELLINGS.get(kind.strip().lower()), self.signature.kinds
+        if wanted is None:
+            raise PhotozError(f"{kind!r} is no kind of object. Choose one of: {', '.join(KINDS)}.")
+        if kinds and wanted not in kinds and (wanted != KINDS[STAR] or len(kinds) == 1):
+            raise PhotozError(
+                f"model {name!r} was trained on the kind {' and '.join(kinds)}, and cannot answer for a {wanted}. "
+                "Leave the kind out, or name another model."
+            )
 
 
 def fit(info: Info, settings: Any, sample: Sample, *, others: Sample | None = None, tune: bool = False) -> Model:
@@ -113,7 +107,7 @@ def fit(info: Info, settings: Any, sample: Sample, *, others: Sample | None = No
 
     def usable(rows: Sample, what: str) -> tuple[np.ndarray, np.ndarray]:
         clean = learned.clean(rows.magnitudes, every_band)[0]
-        enough = has_enough_bands(clean)
+        enough = has_enough_bands(clean) & (np.isfinite(rows.z_spec) | (rows is others))
         if enough.sum() < stages.FEWEST_ROWS:
             raise PhotozError(
                 f"only {enough.sum()} {what} have three usable bands, and at least {stages.FEWEST_ROWS} must. "
@@ -140,4 +134,9 @@ def fit(info: Info, settings: Any, sample: Sample, *, others: Sample | None = No
     if others is not None and unwanted is not None:
         classifier = contaminants.fit(core, arrays["required"], clean[required], unwanted[required], info.seed)
         arrays["contaminants"] = classifier | {"seen": others.objects.remember()}
-    return Model(replace(info, parameters=parameters), arrays)
+    return Model(
+        replace(
+            info, parameters=parameters, source=info.source | ({"contaminants": None} if others else {}) | info.source
+        ),
+        arrays,
+    )

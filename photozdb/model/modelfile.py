@@ -11,7 +11,7 @@ import safetensors.numpy
 
 from photozdb.errors import PhotozError, one_line
 
-FORMAT = 1
+FORMAT = 2
 
 
 def _flatten(arrays: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:

@@ -4,6 +4,7 @@ Either is a point in three dimensions. A model keeps hashes of the cells that it
 and a row counts as seen if its own cell or one next to it is among them.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -39,11 +40,12 @@ def _cells(points: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Objects:
-    """The cells of some rows. `located` says which of them have a position."""
+    """The cells of some rows. `located` says which of them have a position, and `is_real` which are not simulated."""
 
     sky: np.ndarray
     located: np.ndarray
     photometric: np.ndarray
+    is_real: np.ndarray
 
     @classmethod
     def of(cls, ra: np.ndarray, dec: np.ndarray, magnitudes: np.ndarray) -> "Objects":
@@ -54,24 +56,57 @@ class Objects:
         direction = np.array([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
         known = np.where((magnitudes > 0) & (magnitudes < 100), magnitudes, 0)
         weights = np.cos(np.outer([1.0, 2.3, 3.7], np.arange(1, len(known) + 1)))
-        return cls(_cells(direction / _ARCSEC), located, _cells(weights @ known / _MAGNITUDE_CELL))
+        photometric = _cells(weights @ known / _MAGNITUDE_CELL)
+        return cls(_cells(direction / _ARCSEC), located, photometric, np.ones_like(located))
 
-    def __getitem__(self, rows: np.ndarray) -> "Objects":
-        return Objects(self.sky[rows], self.located[rows], self.photometric[rows])
+    @classmethod
+    def simulated(cls, count: int, seed: int = 0) -> "Objects":
+        """Distinct objects that a model does not remember. Those of another seed are other objects."""
+        cells, none = np.random.default_rng(seed).integers(2**64, size=count, dtype=np.uint64), np.zeros(count, bool)
+        return cls(cells, none, cells, none)
 
-    def lots(self, seed: int) -> np.ndarray:
-        """Each object's lot between 0 and 1, by which rows are split. It does not depend on their order."""
+    @classmethod
+    def concatenate(cls, parts: Sequence["Objects"]) -> "Objects":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Objects":
+        return Objects(self.sky[rows], self.located[rows], self.photometric[rows], self.is_real[rows])
+
+    def split_keys(self, seed: int) -> np.ndarray:
+        """A number between 0 and 1 for each object, by which rows are split. It does not depend on their order."""
         return uniform(np.where(self.located, self.sky, self.photometric), seed)
 
+    def groups(self) -> np.ndarray:
+        """A number for each row, shared by rows that lie in the same or adjacent cells of either kind."""
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        everything = np.arange(len(self.sky))
+        links = np.hstack([*_links(self.sky, everything[self.located]), *_links(self.photometric, everything)])
+        graph = coo_array((np.ones(links.shape[1], bool), tuple(links)), shape=(len(everything), len(everything)))
+        return np.asarray(connected_components(graph, directed=False)[1])
+
     def remember(self) -> Arrays:
+        real = self[self.is_real]
+        # The 0 keeps an array from being empty.
         return {
-            "sky": np.unique(np.append(mix(self.sky[self.located]), np.uint64(0))),
-            "photometric": np.unique(mix(self.photometric)),
-            "all_located": np.array([self.located.all()]),
+            "sky": np.unique(np.append(mix(real.sky[real.located]), np.uint64(0))),
+            "photometric": np.unique(np.append(mix(real.photometric), np.uint64(0))),
+            "all_located": np.array([real.located.all()]),
         }
 
 
-class Memory:
+def _links(cells: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """(2, pairs): each of `rows` beside one row of its own cell, and of each adjacent cell that has any."""
+    rows = rows[cells[rows].argsort()]
+    ordered = cells[rows]
+    # Each step's opposite finds the same pairs.
+    for step in _NEIGHBOURS[len(_NEIGHBOURS) // 2 :]:
+        places = np.searchsorted(ordered, ordered + step).clip(max=len(rows) - 1)
+        yield np.array([rows, rows[places]])[:, ordered[places] == ordered + step]
+
+
+class TrainingIndex:
     """The objects that a model was trained on."""
 
     def __init__(self, arrays: Arrays) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from photozdb.kernels.compiled import Arrays, brief, checked
 from photozdb.kernels.lanes import LANES, load, splat, store, where
+from photozdb.photometry.bands import reference_band
 
 NOT_DETECTED = 99.0
 FEWEST_BANDS, MOST_BANDS = 3, 32
@@ -40,7 +41,7 @@ _MISSING, _UNDETECTED, _OUT_OF_RANGE, _VEGA, _NO_ESTIMATE = map(int, list(Flag)[
 
 
 def _reference(bands: Sequence[str]) -> int:
-    return bands.index("r") if "r" in bands else len(bands) // 2
+    return reference_band(bands)
 
 
 def _wise(bands: Sequence[str]) -> tuple[int, int]:

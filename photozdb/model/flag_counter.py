@@ -21,7 +21,7 @@ def _warn(message: str) -> None:
     warnings.warn_explicit(message, PhotozWarning, "photozdb", 0)
 
 
-class Watch:
+class FlagCounter:
     def __init__(self, warn: Callable[[str], None] = _warn) -> None:
         self._warn = warn
         self._counts = {Flag.VEGA: (0.0, 0.0), Flag.OUT_OF_RANGE: (0.0, 0.0)}
