@@ -1,6 +1,7 @@
 """Notices and progress bars. Both go to stderr, and both obey the `photozdb` logger's level."""
 
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,10 +9,18 @@ from contextlib import contextmanager
 Advance = Callable[[float], None]
 
 
+def tell(line: str) -> None:
+    """To stderr. Work goes on if whatever read that has gone."""
+    try:
+        print(line, file=sys.stderr, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+
 class _Stderr(logging.Handler):
     # Not StreamHandler, which keeps the stream it first saw: notebooks and progress bars replace it.
     def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr)
+        tell(record.getMessage())
 
 
 _log = logging.getLogger("photozdb")

@@ -1,10 +1,17 @@
 """What photozdb raises and warns with."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_CALL = "Give numbers, then by name model := 'name', photoz_prob's z_min and z_max, or photoz_draw's seed."
+# DuckDB's complaints about a photo-z call, which speak of the macros behind it.
+_REWORDED = {
+    r"(Macro photoz\w*\(\) does not support the supplied arguments\.).*": (
+        r"\1 Give a table's alias or magnitudes, then by name model := 'name', kind := 'quasar', "
+        "photoz_prob's z_min and z_max, or photoz_draw's seed."
+    ),
+}
 
 
 class PhotozError(Exception):
@@ -15,12 +22,18 @@ class PhotozWarning(UserWarning):
     """Most of the rows given to a model look wrong in the same way."""
 
 
+def warn(message: str) -> None:
+    # Not warnings.warn, whose memory of what it has shown would silence every later attach.
+    warnings.warn_explicit(message, PhotozWarning, "photozdb", 0)
+
+
 def one_line(error: BaseException) -> str:
     """The gist of any library's error, without the statement or settings that DuckDB appends."""
     text = str(error).strip().split("\n\n")[0].split("\nCandidate macros:")[0]
     # DuckDB wraps what a UDF raises.
     text = text.rpartition(f"{PhotozError.__name__}: ")[2]
-    text = re.sub(r"(Macro photoz\w*\(\) does not support the supplied arguments\.).*", rf"\1 {_CALL}", text)
+    for pattern, replacement in _REWORDED.items():
+        text = re.sub(pattern, replacement, text)
     return " ".join(text.split()) or type(error).__name__
 
 

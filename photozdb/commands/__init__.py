@@ -12,7 +12,7 @@ import click
 import photozdb
 from photozdb.commands import annotation, catalogs, demonstration, evaluation, models, query, reproduce, serve, training
 from photozdb.commands.interrupts import interruptible
-from photozdb.console import printable
+from photozdb.console import printable, tell
 from photozdb.errors import PhotozError, one_line
 
 
@@ -21,17 +21,13 @@ class _Commands(click.Group):
         """Whatever the user can mend is one line on stderr, with no traceback."""
         try:
             with interruptible(), warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+                warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {printable(str(message))}")
                 return super().invoke(ctx)
         except click.UsageError as error:
             if isinstance(error, click.exceptions.NoArgsIsHelpError):
                 raise
             command = (error.ctx or ctx).command_path
             raise _Misuse(f"{one_line(Exception(error.format_message()))} See: {command} --help") from error
-        except BrokenPipeError:
-            # Whatever read our output, such as `head`, has all that it wants.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return None
         except Exception as error:
             duckdb = sys.modules.get("duckdb")
             if isinstance(error, PhotozError | OSError | MemoryError) or (duckdb and isinstance(error, duckdb.Error)):

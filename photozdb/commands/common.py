@@ -1,11 +1,13 @@
 """Options that several commands take, and the database that they open."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
+
+from photozdb import files
 
 
 def _own_or_groups(ctx: click.Context, option: click.Parameter, path: str | None) -> str | None:
@@ -34,24 +36,26 @@ seed = click.option("--seed", default=0, show_default=True, help="The seed of ev
 def database(path: str | None, *, write: bool = False, create: bool = False, bulk: bool = False) -> Iterator[Any]:
     """Open the database. Only with `create`, and only if the command succeeds, is a new file left behind.
 
-    Where there is no database yet and `--db` names none, there is still the built-in model. `bulk` holds
+    Where there is no database yet and `--db` names none, there are still the built-in models. `bulk` holds
     DuckDB's memory down, for commands that write every row of a catalog.
     """
     from photozdb.database import connection
 
     file = Path(path or connection.default_path()).expanduser()
-    is_new = str(file) != connection.MEMORY and not file.exists()
-    if is_new and not create:
-        con = connection.open_database(file if path else connection.MEMORY, read_only=True)
+    opened: AbstractContextManager[Any]
+    if str(file) == connection.MEMORY or file.exists():
+        opened = connection.open_database(file, read_only=not (write or create))
+    elif create:
+        opened = connection.new_database(file)
     else:
-        con = connection.open_database(file, read_only=not (write or create))
-    try:
-        with con:
-            # DuckDB's own bar would go to stdout.
-            con.execute("SET enable_progress_bar = false" + f"; SET memory_limit = '{connection.BULK_MEMORY}'" * bulk)
+        opened = connection.open_database(file if path else connection.MEMORY, read_only=True)
+    with opened as con:
+        # DuckDB's own bar would go to stdout.
+        con.execute("SET enable_progress_bar = false" + f"; SET memory_limit = '{connection.BULK_MEMORY}'" * bulk)
+        # A writer holds the file's lock, so the folder that DuckDB spills to is its alone.
+        spill = {Path(f"{file.absolute()}.tmp")} if write or create else set()
+        files.DISPOSABLE.update(spill)
+        try:
             yield con
-    except BaseException:
-        if is_new and create:
-            for made in (file.with_name(f"{file.name}.wal"), file):
-                made.unlink(missing_ok=True)
-        raise
+        finally:
+            files.DISPOSABLE.difference_update(spill)

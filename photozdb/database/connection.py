@@ -1,9 +1,8 @@
 """Opening a database file."""
 
 import os
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import duckdb
@@ -47,7 +46,8 @@ def open_database(path: files.PathLike | None, *, read_only: bool) -> Connection
     if not file.exists():
         if read_only:
             raise PhotozError(f"there is no database at {file}. Check the path, or make one with: photozdb load")
-        _create(file)
+        with suppress(files.Taken), new_database(file):
+            pass
     # DuckDB would open a CSV or Parquet file as a database in memory, and what is written there is lost.
     if not files.is_database(file):
         raise PhotozError(f"{file} is not a DuckDB database. To read a catalog file, use: photozdb load")
@@ -64,21 +64,27 @@ def open_database(path: files.PathLike | None, *, read_only: bool) -> Connection
     return con
 
 
-def _create(file: Path) -> None:
-    # In this storage format DuckDB 1.4 can open the file too. The setting is for this connection only, since
-    # DuckDB refuses two connections to one file whose settings differ.
+@contextmanager
+def new_database(file: Path) -> Iterator[Connection]:
+    """A database that appears at `file` only once the block has ended well, and never in the place of another."""
     with (
         files.atomic(file, overwrite=False) as partial,
+        files.disposable(Path(f"{partial}.wal")),
+        files.disposable(Path(f"{partial}.tmp")),
+        # In this storage format DuckDB 1.4 can open the file too.
         duckdb.connect(partial, config={"storage_compatibility_version": "v1.4.0"}) as con,
     ):
         schema.migrate(con)
+        yield con
+        # Closing would do it too, but would not say if it failed.
+        con.execute("CHECKPOINT")
 
 
 @contextmanager
 def scratch() -> Iterator[Connection]:
     """An empty database that spills to a temporary folder, and is gone afterwards."""
     with (
-        tempfile.TemporaryDirectory(prefix="photozdb-") as folder,
+        files.temporary_folder() as folder,
         duckdb.connect(Path(folder, "scratch.duckdb"), config={"memory_limit": BULK_MEMORY}) as con,
     ):
         yield con

@@ -1,7 +1,7 @@
 """Transactions, UDFs, and the migrations that make and upgrade the `_photozdb` schema."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -81,6 +81,9 @@ def migrate(con: Connection) -> None:
         with transaction(con):
             con.execute(step.read_text(encoding="utf-8"))
             con.execute("INSERT INTO _photozdb.migrations VALUES (?)", [number])
+            if not done:
+                # A step may keep an older release's default, which a new database never had.
+                con.execute("DELETE FROM _photozdb.default_model")
 
 
 def check_writable(con: Connection) -> None:
@@ -97,12 +100,12 @@ def writing(con: Connection) -> Iterator[None]:
         yield
 
 
-def register(con: Connection, functions: dict[str, tuple[Callable[..., Any], str]]) -> None:
-    """Give a database Arrow UDFs, each a callable and its return type, unless another connection has.
+def register(con: Connection, functions: Mapping[str, tuple[Any, str]], *, vectorised: bool = True) -> None:
+    """Give a database UDFs, each a callable and its return type, unless another connection has.
 
     The callables must live for good: DuckDB crashes if one dies with the connection that registered it.
     """
-    options: Any = {"type": "arrow", "null_handling": "special"}
+    options: Any = {"type": "arrow" if vectorised else "native", "null_handling": "special"}
     # On a cursor, since a rollback would remove a UDF but not free its name.
     with _registering, con.cursor() as cursor:
         for name, (function, returns) in functions.items():
