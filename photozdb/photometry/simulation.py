@@ -1,44 +1,98 @@
-"""Simulated quasars, for the demo, the tests and the benchmarks. They are not fit for science.
+"""Simulated catalogs, drawn from the population: for the demo, the tests and the benchmarks, not for science."""
 
-They are drawn from a Gaussian mixture in ln(1+z), r and six colours, which scripts/fit_simulation.py fits to
-real quasars.
-"""
-
-import json
-from pathlib import Path
+import functools
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from photozdb.catalog.surveys import FILTERS, WISE
+from photozdb.errors import PhotozError
+from photozdb.photometry import noise, population
+from photozdb.photometry.bands import FILTER_SETS, KNOWN, WISE, error_name, filter_set
+from photozdb.photometry.kinds import KINDS, QUASAR, SPELLINGS
+from photozdb.photometry.population import Cells
 
-MIXTURE_PATH = Path(__file__).parents[1] / "data" / "simulated_quasars.json"
+_BATCH = 250_000
+# The signal-to-noise ratio, in its best band short of WISE, that brings an object into the catalog.
+_DETECTION = 10
 
 
-def simulate(rows: int, *, seed: int = 0, wise: float = 0.73) -> pa.Table:
-    """A catalog in the plain layout: SDSS and Vega WISE magnitudes as published, and `ebv`.
+def simulate(
+    rows: int,
+    *,
+    seed: int = 0,
+    wise: float = 0.73,
+    filters: str | Iterable[str] | None = None,
+    kinds: str | Iterable[str] | Mapping[str, float] | None = None,
+) -> pa.Table:
+    """A catalog of magnitudes as published, with Vega WISE, and `ebv`. By default it holds SDSS quasars.
 
-    `wise` is the share of rows that have W1 and W2. Ids differ from seed to seed.
+    `filters` lists filter sets or known bands, and `kinds` lists kinds or gives each its share. With either, the table
+    also has errors and a `class`, and the other defaults to SDSS, or to all kinds. `wise` is the share of rows that
+    have W1 and W2. Ids differ from seed to seed.
     """
-    mixture = {name: np.array(part) for name, part in json.loads(MIXTURE_PATH.read_text()).items()}
-    rng = np.random.default_rng(seed)
-    components = rng.choice(len(mixture["weights"]), rows, p=mixture["weights"] / mixture["weights"].sum())
-    values = rng.standard_normal((rows, mixture["means"].shape[1]))
-    for component, (mean, root) in enumerate(zip(mixture["means"], mixture["roots"], strict=True)):
-        members = np.flatnonzero(components == component)
-        values[members] = mean + values[members] @ root.T
+    if rows < 0 or seed < 0 or not 0 <= wise <= 1:
+        raise PhotozError("simulate needs rows and a seed of 0 or more, and a share from 0 to 1 for wise.")
+    is_plain = filters is None and kinds is None
+    names = _band_names("sdss" if filters is None else filters)
+    shares = {QUASAR: 1.0} if is_plain else _shares(KINDS if kinds is None else kinds)
+    parts, bands = [_detectable(names, kind) for kind in shares], [KNOWN[name] for name in names]
+    rng, sigma, batches = np.random.default_rng(seed), noise.typical_sigma(bands), []
+    for start in range(0, max(rows, 1), _BATCH):
+        count = min(_BATCH, rows - start)
+        true, z_spec, codes = population.draw_mixed(parts, np.array(list(shares.values())), count, rng)
+        magnitudes, errors = noise.observe(true, sigma, population.SCATTER, rng)
+        ebv, lacks_wise = rng.gamma(3, 0.012, count), rng.random(count) >= wise
+        columns = {
+            "id": seed * 10**10 + start + np.arange(count),
+            "ra": rng.uniform(0, 360, count),
+            "dec": np.degrees(np.arcsin(rng.uniform(-1, 1, count))),
+            "z_spec": pa.array(z_spec, from_pandas=True),
+        }
+        if not is_plain:
+            columns["class"] = pa.array(KINDS).take(codes)
+        for band, corrected, error in zip(bands, magnitudes, errors, strict=True):
+            mask = lacks_wise if band.name in WISE else None
+            columns[band.name] = pa.array(corrected - band.offset + band.coefficient * ebv, mask=mask)
+            if not is_plain:
+                columns[error_name(band.name)] = pa.array(np.hypot(error, population.SCATTER), mask=mask)
+        batches.append(pa.record_batch(columns | {"ebv": ebv}))
+    return pa.Table.from_batches(batches)
 
-    y, r, *colours = values.T
-    magnitudes = -np.cumsum([np.zeros(rows), *colours], axis=0)
-    magnitudes += r - magnitudes[2]
-    ebv, lacks_wise = rng.gamma(3, 0.012, rows), rng.random(rows) >= wise
-    columns = {
-        "id": pa.array(seed * 10**10 + np.arange(rows)),
-        "ra": rng.uniform(0, 360, rows),
-        "dec": np.degrees(np.arcsin(rng.uniform(-1, 1, rows))),
-        "z_spec": np.maximum(np.expm1(y), 0.02),
-    }
-    for (name, band), corrected in zip((FILTERS["sdss"] | WISE).items(), magnitudes, strict=True):
-        published = corrected - band.offset + band.coefficient * ebv
-        columns[name] = pa.array(published, mask=lacks_wise if name in WISE else None)
-    return pa.table(columns | {"ebv": ebv})
+
+def _words(listed: str | Iterable[str]) -> list[str]:
+    return [word.strip().lower() for word in (listed.split(",") if isinstance(listed, str) else listed)]
+
+
+def _band_names(filters: str | Iterable[str]) -> tuple[str, ...]:
+    """From blue to red, with WISE's."""
+    names = set(WISE)
+    for word in _words(filters):
+        if word not in KNOWN and filter_set(word) not in FILTER_SETS:
+            raise PhotozError(
+                f"simulate knows no filters {word!r}. Name bands such as ps1_g, or: {', '.join(FILTER_SETS)}."
+            )
+        names |= {word} if word in KNOWN else {band.name for band in FILTER_SETS[filter_set(word)].values()}
+    if len(names) == len(WISE):
+        raise PhotozError("simulate needs filters besides WISE's, such as filters='sdss'.")
+    return tuple(sorted(names, key=lambda name: (KNOWN[name].wavelength, name)))
+
+
+def _shares(kinds: str | Iterable[str] | Mapping[str, float]) -> dict[int, float]:
+    words = _words(kinds)
+    shares = list(kinds.values()) if isinstance(kinds, Mapping) else [1.0] * len(words)
+    if not set(words) <= SPELLINGS.keys() or not 0 < sum(shares) < np.inf or min(shares) < 0:
+        raise PhotozError(
+            f"kinds must be some of {', '.join(KINDS)}, or give each a share of 0 or more, not {kinds!r}."
+        )
+    return {KINDS.index(SPELLINGS[word]): share for word, share in zip(words, shares, strict=True)}
+
+
+@functools.lru_cache(maxsize=12)
+def _detectable(names: tuple[str, ...], kind: int) -> Cells:
+    bands = [KNOWN[name] for name in names]
+    cells, limits = population.seen_through(bands, kind), noise.to_magnitude(_DETECTION * noise.typical_sigma(bands))
+    is_bright = (cells.means < limits)[: -len(WISE)].any(axis=0).reshape(cells.weights.shape)
+    # Should a survey see none of a kind, it gets them all.
+    return replace(cells, weights=cells.weights * (is_bright + 1e-9))
