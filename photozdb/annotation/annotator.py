@@ -20,7 +20,8 @@ from photozdb.errors import PhotozError
 from photozdb.formats import metadata
 from photozdb.model.estimates import Estimates
 from photozdb.model.model import Model
-from photozdb.model.watch import Watch
+from photozdb.model.flag_counter import FlagCounter
+from photozdb.model.signature import Inputs
 from photozdb.threads import in_order
 
 _local = threading.local()
@@ -105,7 +106,7 @@ def position(schema: pa.Schema, name: str) -> int:
 
 class Annotator:
     def __init__(self, plan: Plan, model: Model) -> None:
-        self.plan, self.model, self._watch = plan, model, Watch()
+        self.plan, self.model, self._watch = plan, model, FlagCounter()
         self._suffixes = suffixes(model)
 
     def magnitudes(self, batch: pa.RecordBatch | pa.Table) -> np.ndarray:
@@ -124,8 +125,10 @@ class Annotator:
 
     def estimates(self, batch: pa.RecordBatch | pa.Table) -> Iterator[tuple[slice, Estimates]]:
         magnitudes = self.magnitudes(batch)
+        signature = self.model.signature
+        passed = np.arange(len(magnitudes)) if len(magnitudes) == len(signature.bands) else signature.required
         for rows in Estimates.chunks(len(batch)):
-            estimates = Estimates(self.model, magnitudes[:, rows], self.plan.provenance["model"])
+            estimates = Estimates(self.model, Inputs(magnitudes, passed)[rows], self.plan.provenance["model"])
             self._watch(estimates)
             yield rows, estimates
 

@@ -24,7 +24,7 @@ from photozdb.catalog import inputs
 from photozdb.catalog.options import Options
 from photozdb.console import notice, progress
 from photozdb.errors import PhotozError, one_line
-from photozdb.formats import hats, lakes, sources
+from photozdb.formats import hats, lakes, sources, stores
 from photozdb.formats.lakes import Lake
 from photozdb.threads import cores, in_order
 
@@ -37,7 +37,7 @@ def annotate(lake: Lake, output: str, job: Job, options: Options, *, overwrite: 
     fs, root = lakes.filesystem(output)
     old = _manifest(fs, root, lake, output)
     if lake.is_hats and job.keep is not None:
-        job = replace(job, keep=[*hats.spatial_columns(lake), *job.keep])
+        job = replace(job, keep=[*hats.spatial_columns(lake.hats_properties), *job.keep])
     lake.tell_others()
     annotator, layout = _decide(lake, job, options, old)
     manifest = {"source": sources.label_of(lake.source), "plan": asdict(annotator.plan), "wise": layout.reading.wise}
@@ -84,7 +84,8 @@ def annotate(lake: Lake, output: str, job: Job, options: Options, *, overwrite: 
             f"{len(failed)} of {len(outcomes)} files failed ({names}). Mend or remove them, and run again."
         )
     if lake.is_hats:
-        hats.finish(lake, fs, root, [field.name for field in annotator.new_fields()])
+        hats.copy_maps(lake.fs, lake.root, lake.hats_properties, fs, root)
+        hats.summarise(fs, root, lake.files, lake.hats_properties, [field.name for field in annotator.new_fields()])
     return sum(written)
 
 
@@ -163,6 +164,6 @@ def _prepare(task: Task, lake: Lake, manifest: dict[str, Any], *, keep_old: bool
         file for file in present - kept if file in lake.files or (lakes.is_parquet_name(file) and task.made_from(file))
     ]
     _remove(task.target_fs, task.target, leftovers + results)
-    with lakes.writing(task.target_fs, f"{task.target}/{MANIFEST}") as sink:
+    with stores.writing(task.target_fs, f"{task.target}/{MANIFEST}") as sink:
         sink.write(json.dumps(manifest, indent=1).encode())
     return kept

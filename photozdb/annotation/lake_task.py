@@ -15,7 +15,7 @@ from photozdb.catalog import inputs
 from photozdb.catalog.options import Options
 from photozdb.catalog.reading import Reading
 from photozdb.errors import PhotozError, one_line
-from photozdb.formats import lakes, metadata, writers
+from photozdb.formats import lakes, metadata, stores, writers
 
 PROBED_ROWS = 1_000
 FAULTS = (PhotozError, pa.ArrowException, duckdb.Error, OSError, ValueError)
@@ -96,6 +96,6 @@ class Task:
             values = max(len(schema), first.total_byte_size / 8 / max(first.num_rows, 1) if first else 0)
             batches = parquet.iter_batches(writers.batch_rows(values), use_threads=False)
             reader = self.annotator.stream(schema, batches, threads=self.threads, input=signature)
-            with lakes.writing(self.target_fs, f"{self.target}/{file}") as sink:
+            with stores.writing(self.target_fs, f"{self.target}/{file}") as sink:
                 writers.write_parquet(reader, sink)
             return int(parquet.metadata.num_rows)

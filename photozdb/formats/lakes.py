@@ -1,29 +1,26 @@
-"""Finding the Parquet files of a lake: a folder or glob, Hive-partitioned or HATS, on disk or in an object store."""
+"""Finding the Parquet files of a lake: a folder or glob, Hive-partitioned or HATS, on disk or at a URL."""
 
-import functools
-import glob
-import os
 import posixpath
 import re
-import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-from typing import IO, Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 
 from photozdb.console import notice
 from photozdb.errors import PhotozError, one_line
-from photozdb.files import atomic
-from photozdb.formats import metadata
+from photozdb.formats import hats, metadata, stores
 from photozdb.formats.sources import is_url, label_of, reporting
 
 # Hive gives its files no suffix.
 _PARQUET_NAME = re.compile(r"(\.(parquet|pq|parq)(\.(gz|gzip|snappy|zstd?))?|(^|/)\d{6}_\d+(_copy_\d+)?)$", re.I)
-HATS_PROPERTIES = ("hats.properties", "properties")
+# A web address with a query or a suffix names one file.
+_WEB_FILE = re.compile(r"https?://[^/]*(.*\?|/.*\.[a-z]\w*$)", re.I)
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def is_glob(source: str) -> bool:
@@ -35,26 +32,17 @@ def is_parquet_name(name: str) -> bool:
 
 
 def filesystem(location: str) -> tuple[Any, str]:
-    """fsspec's file system, and the path within it. Listings are not cached, since other programs write too."""
-    import fsspec
-
     try:
-        found, path = fsspec.url_to_fs(location, **{"use_listings_cache": False} if is_url(location) else {})
-    except (ImportError, ValueError) as error:
+        fs, path = stores.filesystem(location)
+    except Exception as error:  # each protocol's library has errors of its own
         raise PhotozError(f"cannot reach {label_of(location)}: {one_line(error)}") from error
-    return found, path.rstrip("/")
+    return fs, path.rstrip("/")
 
 
-def properties(text: str) -> dict[str, str]:
-    """The entries of a HATS properties file."""
-    lines = (line.partition("=") for line in text.splitlines() if "=" in line and not line.startswith("#"))
-    return {key.strip(): value.strip() for key, _, value in lines}
-
-
-def signature(info: dict[str, Any]) -> str:
-    """What changes when a file does."""
-    changed = next((info[key] for key in ("ETag", "etag", "mtime", "LastModified", "updated") if key in info), "")
-    return f"{info['size']} {changed}"
+def partition_values(file: str) -> dict[str, str | None]:
+    """The columns that a file's folders, such as `field=3`, stand for."""
+    pairs = (folder.split("=", 1) for folder in file.split("/")[:-1] if "=" in folder)
+    return {unquote(name): None if value == _HIVE_NULL else unquote(value) for name, value in pairs}
 
 
 @dataclass(frozen=True)
@@ -63,11 +51,15 @@ class Lake:
     source: str
     fs: Any
     root: str
-    # Each file's `signature`, in the order of their names.
+    # Each file's `stores.state`, in the order of their names.
     files: dict[str, str]
-    is_hats: bool
-    # Files beside them that are not named as Parquet is.
+    # Files beside them that are not Parquet, by their names.
     others: Sequence[str] = ()
+    hats_properties: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_hats(self) -> bool:
+        return bool(self.hats_properties)
 
     @property
     def is_local(self) -> bool:
@@ -84,64 +76,60 @@ class Lake:
 
 def find(source: Any) -> Lake | None:
     """The lake that `source` names, or None if it names something else, such as one file."""
-    if not isinstance(source, str | Path) or str(source).startswith(("http://", "https://")):
+    if not isinstance(source, str | Path) or _WEB_FILE.match(str(source)):
         return None
-    text = str(source).removeprefix("file://")
-    if not is_url(text):
-        text = str(Path(text).expanduser().absolute())
-        if not (Path(text).is_dir() or is_glob(text)):
-            return None
-    fs, path = filesystem(text)
+    text = _absolute(str(source))
+    if not (is_url(text) or Path(text).is_dir() or is_glob(text)):
+        return None
     try:
-        return _matching(text, fs, path) if is_glob(text) else _folder(text.rstrip("/"), fs, path)
+        return _matching(text) if is_glob(text) else _folder(text)
     except PhotozError:
         raise
     except Exception as error:  # each protocol's library has errors of its own
         raise PhotozError(f"cannot list {label_of(text)}: {one_line(error)}. Check the address and access.") from error
 
 
-def _matching(source: str, fs: Any, pattern: str) -> Lake | None:
+def _absolute(source: str) -> str:
+    source = filesystem(source)[1] if source.startswith("file://") else source
+    return source.rstrip("/") if is_url(source) else str(Path(source).expanduser().absolute())
+
+
+def _matching(source: str) -> Lake | None:
+    fs, pattern = filesystem(source)
     root = posixpath.dirname(re.split(r"[*?\[]", pattern)[0])
-    files, others = _data_files(fs.glob(pattern, detail=True) if is_url(source) else _on_disk(fs, pattern), root)
-    return Lake(source, fs, root, files, False, others) if files else None
+    files, others = _data_files(fs, root, stores.listing(fs, root, pattern))
+    return Lake(source, fs, root, files, others) if files else None
 
 
-def _folder(source: str, fs: Any, root: str) -> Lake | None:
-    if not fs.isdir(root):
+def _folder(source: str) -> Lake | None:
+    fs, root = filesystem(source)
+    if not stores.is_web(fs) and fs.isfile(root) and fs.size(root):
         return None
-    if fs.exists(f"{root}/collection.properties"):
-        # A HATS collection holds margins and indexes too, which repeat the catalog's rows.
-        primary = properties(fs.read_text(f"{root}/collection.properties"))["hats_primary_table_url"]
-        return _folder(f"{source}/{primary}", fs, f"{root}/{primary}")
-    is_hats = fs.isdir(f"{root}/dataset") and any(fs.exists(f"{root}/{name}") for name in HATS_PROPERTIES)
-    listing = fs.find(root, detail=True) if is_url(source) else _on_disk(fs, f"{glob.escape(root)}/**")
-    files, others = _data_files(listing, root)
-    if is_hats:
-        files, others = {file: mark for file, mark in files.items() if file.startswith("dataset/Norder=")}, []
+    if primary := hats.primary(fs, root):
+        source = _absolute(primary if is_url(primary) or Path(primary).is_absolute() else f"{source}/{primary}")
+        fs, root = filesystem(source)
+    properties = hats.properties(fs, root)
+    if not (properties or primary) and stores.is_web(fs):
+        return None
+    listing = hats.partitions(fs, root, properties) if properties else stores.listing(fs, root)
+    files, others = _data_files(fs, root, listing)
+    if not (files or primary or fs.isdir(root)):
+        return None
     if not files:
         raise PhotozError(f"{label_of(source)} holds no Parquet files. Name a folder that does, or a file.")
-    return Lake(source, fs, root, files, is_hats, others)
+    return Lake(source, fs, root, files, others, properties)
 
 
-def _on_disk(fs: Any, pattern: str) -> dict[str, dict[str, Any]]:
-    """Unlike fsspec, this follows links to folders. A folder that two paths lead to is taken by the shorter."""
-    listing, first_paths, real_path = {}, dict[str, str](), functools.cache(os.path.realpath)
-    for path in sorted(glob.glob(pattern, recursive=True), key=lambda path: (path.count("/"), path)):  # noqa: PTH207
-        folder = posixpath.dirname(path)
-        if first_paths.setdefault(real_path(folder), folder) == folder:
-            # A broken link is kept, to be reported as a file that cannot be read.
-            listing[path] = fs.info(path) if Path(path).exists() else {"type": "file", "size": 0}
-    return listing
-
-
-def _data_files(listing: dict[str, dict[str, Any]], root: str) -> tuple[dict[str, str], list[str]]:
+def _data_files(fs: Any, root: str, listing: dict[str, str]) -> tuple[dict[str, str], list[str]]:
     """The Parquet files, and the others. As in Hive and Spark, what starts with a dot or an underscore is not data."""
-    relative = {path[len(root) :].lstrip("/"): info for path, info in listing.items() if info["type"] != "directory"}
-    data = [
-        file for file in sorted(relative) if not any(part[0] in "._" and "=" not in part for part in file.split("/"))
-    ]
-    files = {file: signature(relative[file]) for file in data if is_parquet_name(file)}
-    return files, [file for file in data if file not in files]
+
+    def is_parquet(file: str) -> bool:
+        # Trino and Athena write theirs with no suffix.
+        return is_parquet_name(file) or (not PurePosixPath(file).suffix and fs.head(f"{root}/{file}", 4) == b"PAR1")
+
+    shown = [file for file in listing if not any(part[:1] in "._" and "=" not in part for part in file.split("/"))]
+    files = {file: listing[file] for file in shown if is_parquet(file)}
+    return files, [file for file in shown if file not in files]
 
 
 def alike(schemas: dict[str, pa.Schema]) -> list[list[str]]:
@@ -152,31 +140,17 @@ def alike(schemas: dict[str, pa.Schema]) -> list[list[str]]:
     long = {field.name for schema in schemas.values() for field in schema if field.type in (pa.int64(), pa.uint64())}
     groups = defaultdict(list)
     for file, schema in schemas.items():
-        stamp = metadata.read(schema)
+        entry = metadata.read(schema)
         floats = frozenset(field.name for field in schema if field.name in long and pa.types.is_floating(field.type))
-        groups["ebv_applied" in schema.names, str(stamp.get("bands")), stamp.get("filters"), floats].append(file)
+        groups["ebv_applied" in schema.names, str(entry.get("bands")), entry.get("filters"), floats].append(file)
     return list(groups.values())
 
 
 def schemas_of(fs: Any, paths: Iterable[str]) -> dict[str, pa.Schema]:
     import pyarrow.parquet as pq
 
-    found = {}
+    schemas = {}
     for path in paths:
-        with reporting(path), fs.open(path) as stream:
-            found[path] = pq.read_schema(stream)
-    return found
-
-
-@contextmanager
-def writing(fs: Any, path: str) -> Iterator[IO[bytes]]:
-    """A file that appears whole or not at all: by a rename on disk, and by one upload to an object store."""
-    if "file" in fs.protocol:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        with atomic(path, overwrite=True) as partial, partial.open("wb") as sink:
-            yield sink
-        return
-    with tempfile.TemporaryDirectory(prefix="photozdb-") as folder:
-        with Path(folder, "upload").open("wb") as sink:
-            yield sink
-        fs.put_file(sink.name, path)
+        with reporting(path), stores.reading(fs, path) as stream:
+            schemas[path] = pq.read_schema(stream)
+    return schemas
