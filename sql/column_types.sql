@@ -12,7 +12,8 @@ tidied AS (
 )
 SELECT
     CASE
-        WHEN count(text) = 0 THEN NULL
+        -- Nothing but minus signs is the sign of a declination, and not a missing number.
+        WHEN count(text) = 0 THEN CASE WHEN bool_and(trim(cell) = '-') THEN 'VARCHAR' END
         WHEN bool_or(is_whole AND regexp_matches(text, '^0\d')) THEN 'VARCHAR'
         WHEN bool_and(is_whole) AND count(try_cast(text AS BIGINT)) = count(text) THEN 'BIGINT'
         WHEN bool_and(is_whole) AND count(try_cast(text AS UBIGINT)) = count(text) THEN 'UBIGINT'
@@ -22,7 +23,7 @@ SELECT
         WHEN count(try_cast(text AS DOUBLE)) = count(text) AND NOT bool_or(contains(text, '_')) THEN 'DOUBLE'
         WHEN bool_and(lower(text) IN ('true', 'false')) THEN 'BOOLEAN'
         WHEN bool_and(regexp_full_match(text, '\[(-?\d{{1,18}}|null|, ?)*\]')) THEN 'BIGINT[]'
-        WHEN bool_and(regexp_full_match(text, '\[(-?\d{{1,16}}(\.\d*)?([eE][-+]?\d+)?(, ?|\])|null(, ?|\]))+')) THEN 'DOUBLE[]'
+        WHEN bool_and(regexp_full_match(text, '\[(-?\d{{1,16}}(\.\d*)?([eE][-+]?\d+)?(, ?|\])|(null|-?Infinity|NaN)(, ?|\]))+')) THEN 'DOUBLE[]'
         ELSE 'VARCHAR'
     END,
     bool_and(cell IS NOT DISTINCT FROM text),

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import sys
 from decimal import Decimal
 from typing import Any
@@ -12,25 +13,29 @@ _MOST_ROWS, _MOST_ITEMS = 1_000, 8
 
 
 def frame(table: Any, style: str) -> None:
-    """Print a pandas table."""
+    """Print a pandas table, such as one of scores. The aligned style rounds its numbers."""
     import pyarrow as pa
 
     if not (table.empty and style == "table"):
-        stream(pa.Table.from_pandas(table, preserve_index=False).to_reader(), style, decimals=4)
+        stream(pa.Table.from_pandas(table, preserve_index=False).to_reader(), style, rounded=True)
 
 
-def stream(reader: Any, style: str, decimals: int | None = None) -> None:
-    """Print Arrow batches. `decimals` rounds the numbers of the aligned style."""
-    if style == "csv":
-        from photozdb.formats.writers import write_csv
+def stream(reader: Any, style: str, *, rounded: bool = False) -> None:
+    """Print Arrow batches. It is no failure if the program that reads them, such as `head`, stops early."""
+    try:
+        if style == "csv":
+            from photozdb.formats.writers import write_csv
 
+            sys.stdout.flush()
+            write_csv(reader, sys.stdout.buffer)
+        elif style == "json":
+            _json(reader)
+        else:
+            _aligned(reader, rounded)
         sys.stdout.flush()
-        write_csv(reader, sys.stdout.buffer)
-    elif style == "json":
-        _json(reader)
-    else:
-        _aligned(reader, decimals)
-    sys.stdout.flush()
+    except BrokenPipeError:
+        # Or Python's own flush would fail again, at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _rows(batch: Any) -> Any:
@@ -59,24 +64,26 @@ def _json(reader: Any) -> None:
     sys.stdout.write("[]\n" if opening == "[" else "]\n")
 
 
-def _cell(value: Any, decimals: int | None) -> str:
+def _cell(value: Any, rounded: bool) -> str:
     if isinstance(value, float):
-        return f"{value:.{decimals}f}" if decimals else f"{value:.7g}" if abs(value) < 100 else f"{value:.10g}"
+        if rounded:
+            return f"{value:.2e}" if 0 < abs(value) < 0.001 else f"{value:.4f}"
+        return f"{value:.7g}" if abs(value) < 100 else f"{value:.10g}"
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_cell(item, decimals)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{key}: {_cell(item, rounded)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         more = [f"... {len(value)} in all"] if len(value) > _MOST_ITEMS else []
-        return "[" + ", ".join([_cell(item, decimals) for item in value[:_MOST_ITEMS]] + more) + "]"
+        return "[" + ", ".join([_cell(item, rounded) for item in value[:_MOST_ITEMS]] + more) + "]"
     return "NULL" if value is None else printable(str(value))
 
 
-def _aligned(reader: Any, decimals: int | None) -> None:
+def _aligned(reader: Any, rounded: bool) -> None:
     rows: list[tuple[Any, ...]] = []
     for batch in reader:
         rows += _rows(batch.slice(0, _MOST_ROWS + 1))
         if len(rows) > _MOST_ROWS:
             break
-    lines = [[_cell(value, decimals) for value in row] for row in [reader.schema.names, *rows[:_MOST_ROWS]]]
+    lines = [[_cell(value, rounded) for value in row] for row in [reader.schema.names, *rows[:_MOST_ROWS]]]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     is_number = [any(isinstance(row[place], int | float | Decimal) for row in rows) for place in range(len(widths))]
     lines.insert(1, ["-" * width for width in widths])

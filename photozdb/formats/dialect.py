@@ -1,103 +1,232 @@
-"""Where a text table starts, what separates its fields and what its columns are called.
+"""Where a text table's rows start, what separates their fields and what its columns are called.
 
 Catalogs put titles, comments and units around their header, and often the header itself behind a `#`.
 DuckDB's own guess is not used: it drops leading rows of a ragged file without a word.
 """
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from statistics import median
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+import pyarrow as pa
+
+from photozdb.formats import metadata
+from photozdb.formats.lines import QUOTED, is_comment
 
 NULLS = ("", "null", "nan", "na", "n/a", "#n/a", "none", "-", "--", "---", "...", "\\n")
-_NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-_LINES_READ = 200
 WHITESPACE = " "
 # SkyServer follows its rows with a second table, which holds the query.
-END = "#Table2\n"
+ROWS_MARK, QUERY_MARK = "#Table1", "#Table2"
 NO_ROWS = "it holds no rows. Save the table again"
+_SAMPLED_LINES, _SAMPLED_CHARACTERS = 200, 500_000
+_MOST_COLUMNS = 10_000
+_NUMBER = re.compile(r"[-+−]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|inf|infinity)", re.I)
+_UNIT = re.compile(
+    r"\[\D.*\]|\(\D.*\)|(ab|vega)? ?mag(nitudes?)?( ?\(?(ab|vega)\)?)?|deg(rees?)?|rad(ians?)?|arc(sec|min)|mas(/yr)?"
+    r"|hour(s|angle)?|h:m:s|d:m:s|(micro|[muµn])?jy|nanomagg(y|ies)|nmgy|km/s|pix(els?)?",
+    re.I,
+)
+_SPACED_FIELD = re.compile(r'"(?:[^"]|"")*"(?!\S)|\S+')
+Row = list[str]
 
 
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str
-    skip: int
-    names: Sequence[str]
-    decimal_comma: bool
+    # The columns' names and notes.
+    schema: pa.Schema
+    # The lines above the first row.
+    heading: Sequence[str]
+    # DuckDB's names of the columns' types, if the file declares them.
+    types: Sequence[str] | None = None
+    decimal_comma: bool = False
+    is_padded: bool = False
+    # Whether a line of bare delimiters is a row of NULLs. If not, it is a spreadsheet's empty row.
+    keeps_empty_rows: bool = True
+    sample: Sequence[Row] = field(default=(), repr=False)
 
 
-def _split(line: str, delimiter: str) -> list[str]:
+def spaced_fields(line: str) -> list[str]:
+    """With their quotes."""
+    return _SPACED_FIELD.findall(line) if '"' in line else line.split()
+
+
+def split(line: str, delimiter: str) -> Row:
     if delimiter == WHITESPACE:
-        line = " ".join(line.split())
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+        cells = spaced_fields(line)
+    else:
+        mark = re.escape(delimiter)
+        cells = re.findall(rf'{mark}( *"(?:[^"]|"")*+" *|[^{mark}]*)', delimiter + line)
+    stripped = (cell.strip() for cell in cells)
+    return [
+        cell[1:-1].replace('""', '"') if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell for cell in stripped
+    ]
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
 
 
 def _numbers(cells: Iterable[str]) -> int:
-    return sum(_NUMBER.fullmatch(cell) is not None for cell in cells)
+    return sum(map(is_number, cells))
 
 
-def _width(rows: Iterable[list[str]]) -> int:
-    """The commonest number of fields, counting rows that hold more numbers for more."""
-    votes: Counter[int] = Counter()
-    for row in rows:
-        votes[len(row)] += 1 + _numbers(row)
-    return max(votes, key=lambda width: (votes[width], width))
+def _words(cells: Iterable[str]) -> int:
+    return sum(cell.lower() not in NULLS and not is_number(cell) for cell in cells)
 
 
-def _delimiter(lines: Sequence[str]) -> str:
-    def merit(delimiter: str) -> tuple[int, int]:
-        rows = [_split(line, delimiter) for line in lines]
-        width = _width(rows)
-        return (sum(_numbers(row) for row in rows if len(row) == width), width) if width > 1 else (0, 0)
-
-    best = max(",\t;|", key=merit)
-    return best if merit(best)[0] or (merit(best)[1] and not merit(WHITESPACE)[0]) else WHITESPACE
-
-
-def find(file: Iterable[str], names: Sequence[str] | None) -> Dialect:
-    """From a file's lines. `names` replace its header, or stand in for one."""
-    comments, lines = {}, {}
-    for number, line in enumerate(file):
-        if line == END:
-            break
-        if line.lstrip().startswith("#"):
-            comments[number] = line.lstrip().lstrip("#").strip("\r\n")
-        elif line.strip(",;|\t \r\n"):
-            lines[number] = line.strip("\r\n")
-        if len(lines) == _LINES_READ:
+def sniff(records: Iterable[str], names: Sequence[str] | None) -> Dialect:
+    """From a file's first lines. `names` replace its header, or stand in for one."""
+    head, lines, size = [], dict[int, str](), 0
+    for number, line in enumerate(takewhile(QUERY_MARK.__ne__, records)):
+        head.append(line)
+        if line.strip() and not is_comment(line):
+            lines[number], size = line, size + len(line)
+        if len(lines) == _SAMPLED_LINES or (size > _SAMPLED_CHARACTERS and len(lines) > 2):
             break
     if not lines:
         raise ValueError(NO_ROWS)
-    delimiter = _delimiter(list(lines.values()))
-    rows = {number: _split(line, delimiter) for number, line in lines.items()}
-    width = _width(rows.values())
-    if width < 2:
-        raise ValueError("it is cut short, or is not a table in a format that photozdb reads")
+    if any("\0" in line for line in lines.values()):
+        raise ValueError("it is not a table in a format that photozdb reads. If it is UTF-16, add --encoding utf-16")
+    comments = {number: line.strip(" ").lstrip("#") for number, line in enumerate(head[: min(lines)]) if line.strip()}
+    delimiter, width = _delimiter(list(lines.values()), list(comments.values())[-_SAMPLED_LINES:])
+    rows = {number: split(line, delimiter) for number, line in lines.items()}
 
-    full = {number: row for number, row in rows.items() if len(row) == width}
-    usual = max(1, median(map(_numbers, full.values())) / 2)
-    first_data = next((number for number, row in full.items() if _numbers(row) >= usual), min(full) + 1)
-    above = {number: row for number, row in full.items() if number < first_data and 2 * _numbers(row) < width}
-    if above:
-        # A title that a spreadsheet has padded to the full width has fewer names than the header has.
-        line_number = max(above, key=lambda number: sum(any(map(str.isalpha, cell)) for cell in above[number]))
-        header, skip = above[line_number], line_number + 1
-        # Rows of units or dashes, as VizieR writes them.
-        while skip in above and not _numbers(above[skip]):
-            skip += 1
+    header = _header_line(rows, width, may_be_absent=bool(names) or _commented(comments, delimiter, width) is not None)
+    if header is None:
+        header, schema = _numbered(head, comments, width) or _commented(comments, delimiter, width) or (-1, None)
     else:
-        skip = min(rows)
-        hidden = [_split(line, delimiter) for number, line in comments.items() if number < skip]
-        header = next((row for row in reversed(hidden) if len(row) == width and not _numbers(row)), [])
-    while skip in comments:
-        skip += 1
-
+        schema = _untyped(rows[header])
     if names is not None and len(names) != width:
         raise ValueError(f"its rows have {width} fields, but --names gives {len(names)}")
-    if not (names or header):
+    if schema is None and names is None:
         raise ValueError(f"its rows have {width} fields, and no line names that many. Name them with --names a,b,c")
-    numeric = [cell for row in full.values() for cell in row if _NUMBER.fullmatch(cell)]
-    decimal_comma = any("," in cell for cell in numeric) and not any("." in cell for cell in numeric)
-    return Dialect(delimiter, skip, names or header, decimal_comma)
+
+    start, units = _below_units(head, header + 1, rows, delimiter) if schema is not None else (0, [])
+    fields = list(schema or _untyped(names or []))
+    for place, unit in enumerate(units[:width]):
+        fields[place] = metadata.noted(fields[place], unit=unit.strip('[]()" -'))
+    sample = [row for number, row in rows.items() if number >= start and len(row) == width and any(row)]
+    unquoted = [QUOTED.sub("", line) for number, line in lines.items() if number >= start and any(rows[number])]
+    return Dialect(
+        delimiter,
+        pa.schema(column.with_name(names[place]) if names else column for place, column in enumerate(fields)),
+        head[:start],
+        decimal_comma=_has_decimal_commas(sample, delimiter),
+        is_padded=bool(unquoted) and all(f"{delimiter} " in line or f" {delimiter}" in line for line in unquoted),
+        keeps_empty_rows=not _has_identifier(sample),
+        sample=sample,
+    )
+
+
+def _untyped(names: Sequence[str]) -> pa.Schema:
+    return pa.schema([(name, pa.null()) for name in names])
+
+
+def _delimiter(lines: Sequence[str], comments: Sequence[str]) -> tuple[str, int]:
+    """The one that gives most lines one width, and that width."""
+
+    def merit(delimiter: str) -> tuple[tuple[bool, bool, float, float], str, int]:
+        rows, votes = [split(line, delimiter) for line in lines], Counter[int]()
+        for row in rows:
+            votes[len(row)] += 1 + _numbers(row[:_SAMPLED_LINES])
+        width = max(votes, key=lambda width: (votes[width], width))
+        cells = [cell for row in rows if len(row) == width for cell in row[:_SAMPLED_LINES]]
+        is_named = any(len(split(comment, delimiter)) == width for comment in comments)
+        agreeing = sum(len(row) == width for row in rows) + is_named / 2
+        return (width > 1, _numbers(cells) > 0, agreeing, _numbers(cells) / len(cells)), delimiter, width
+
+    _, delimiter, width = max(map(merit, f",\t;|{WHITESPACE}"), key=lambda result: result[0])
+    if width > _MOST_COLUMNS:
+        raise ValueError(f"its rows have {width:,} fields, and the limit is {_MOST_COLUMNS:,}. Save fewer columns")
+    return delimiter, width
+
+
+def _numeric_places(rows: Sequence[Row], width: int) -> list[int]:
+    """The columns that hold numbers or nothing, in which a word is a name or a unit."""
+    full = [row for row in rows if len(row) == width and not _is_rule(row)]
+    columns = [[row[place] for row in full] for place in range(width)]
+    return [place for place, cells in enumerate(columns) if _words(cells) <= _numbers(cells)]
+
+
+def _header_line(rows: dict[int, Row], width: int, *, may_be_absent: bool) -> int | None:
+    """The first line that is no title, unless it is a row. So no row can be taken for the header, or lie above it."""
+    full = {number: row for number, row in rows.items() if len(row) == width and any(row)}
+    used = max((max(place for place, cell in enumerate(row) if cell) + 1 for row in full.values()), default=0)
+    # A spreadsheet pads a title to the table's width.
+    first = next((number for number, row in full.items() if row[used - 1] or 2 * sum(map(bool, row)) > used), None)
+    if first is None:
+        return None
+    below = [row for number, row in full.items() if number > first]
+    cells = [full[first][place] for place in _numeric_places(below, width) if place < used]
+    if cells:
+        return first if _words(cells) > _numbers(cells) and 2 * _words(cells) >= len(cells) else None
+    # Where every column is text, only its place tells a header from a row.
+    return first if first == min(rows) and not may_be_absent else None
+
+
+def _commented(comments: dict[int, str], delimiter: str, width: int) -> tuple[int, pa.Schema] | None:
+    """The last comment above the rows that could name their fields, and its place."""
+    candidates = {
+        number: row
+        for number, comment in comments.items()
+        for row in (split(comment.strip(" "), mark) for mark in (",", WHITESPACE, delimiter))
+        if len(row) == width and not _numbers(row) and 2 * len(set(row) - {""}) > width and not _is_rule(row)
+        if 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in row) <= width
+    }
+    if not candidates:
+        return None
+    last = max(candidates)
+    # EAZY follows its header with another, in which only the filters' names differ.
+    previous = candidates.get(last - 1, candidates[last])
+    return last, _untyped(previous if previous[0] == candidates[last][0] else candidates[last])
+
+
+def _numbered(head: Sequence[str], comments: dict[int, str], width: int) -> tuple[int, pa.Schema] | None:
+    """SExtractor's header, which has a comment for each column or vector of columns."""
+    numbered = [number for number, comment in comments.items() if re.match(r"\s*\d+\s+[A-Za-z_]", comment)]
+    if len(numbered) < 2 or numbered[-1] != max(comments) or comments[numbered[0]].split()[0] != "1":
+        return None
+    from astropy.io import ascii
+
+    from photozdb.formats import tables
+
+    table = ascii.read([*(head[number] for number in numbered), "0 " * width], format="sextractor", guess=False)
+    return numbered[-1], tables.from_astropy(table).schema
+
+
+def _is_rule(row: Row) -> bool:
+    return all(re.fullmatch("[-=+:]*", cell) for cell in row) and any(len(cell) > 2 for cell in row)
+
+
+def _below_units(head: Sequence[str], start: int, rows: dict[int, Row], delimiter: str) -> tuple[int, Row]:
+    """Where the rows start, and the units above them: a line that names some, or one that dashes underline."""
+    first, second = (split(line, delimiter) for line in [*head[start : start + 2], "", ""][:2])
+    if _is_rule(first):
+        return start + 1, []
+    if _numbers(first) or start >= len(head) or is_comment(head[start]):
+        return start, []
+    if _is_rule(second) and len(second) == len(first):
+        return start + 2, first
+    below = [row for number, row in rows.items() if number > start]
+    measured = [place for place in _numeric_places(below, len(first)) if _UNIT.fullmatch(first[place])]
+    return (start + 1, first) if measured and any(map(_numbers, below)) else (start, [])
+
+
+def _has_decimal_commas(sample: Sequence[Row], delimiter: str) -> bool:
+    numbers = [cell for row in sample for cell in row if is_number(cell)]
+    # 1,234 may be a thousand and more, unless the commas have driven the delimiter to a semicolon.
+    is_decimal = (
+        "," in cell and (delimiter == ";" or not re.fullmatch(r"-?[1-9]\d{,2},\d{3}", cell)) for cell in numbers
+    )
+    return any(is_decimal) and not any("." in cell for cell in numbers)
+
+
+def _has_identifier(sample: Sequence[Row]) -> bool:
+    """Whether each row has a name or a whole number beside its measurements, as an empty one then would too."""
+    columns = list(zip(*sample, strict=True))
+    return any(map(_numbers, columns)) and any(
+        _words(cells) == len(cells) or all(map(str.isdigit, cells)) for cells in columns
+    )

@@ -2,17 +2,19 @@
 
 import json
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from photozdb.formats import metadata
+from photozdb.threads import cores, in_order
 
+_TEXT_ROWS, _MOST_THREADS = 16_384, 8
 _WIDENED = {
     pa.int8(): pa.int16(),
     pa.uint8(): pa.int16(),
@@ -42,6 +44,8 @@ def _cast(column: pa.Array, kind: pa.DataType) -> pa.Array:
     if kind == pa.string() and (pa.types.is_nested(column.type) or pa.types.is_binary(column.type)):
         items = column.to_pylist()
         return pa.array([None if item is None else json.dumps(item, default=str) for item in items], kind)
+    if pa.types.is_timestamp(column.type):
+        return pc.replace_substring(column.cast(kind), " ", "T", max_replacements=1)
     return column.cast(kind)
 
 
@@ -57,6 +61,8 @@ def plain(reader: pa.RecordBatchReader) -> pa.RecordBatchReader:
     for field in _unnested(pa.Table.from_batches([], reader.schema)).schema:
         name = metadata.free_name(field.name, {*map(str.lower, taken)}) if field.name in taken else field.name
         taken.add(name)
+        if pa.types.is_timestamp(field.type) or pa.types.is_date(field.type):
+            field = metadata.noted(field, datatype="char", xtype="timestamp")
         fields.append(field.with_name(name).with_type(_plain_type(field.type)).with_nullable(True))
     schema = pa.schema(fields, reader.schema.metadata)
 
@@ -76,6 +82,14 @@ def joined(lists: pa.Array, separator: str, null: str) -> pa.Array:
     return pc.if_else(lists.is_valid(), pc.binary_join(pa.ListArray.from_arrays(lists.offsets, text), separator), None)
 
 
+def write_text(reader: pa.RecordBatchReader, sink: IO[bytes], formatted: Callable[[pa.RecordBatch], pa.Buffer]) -> None:
+    """Format the batches on several threads, and write them in order. That is most of the work of writing text."""
+    pieces = (batch.slice(first, _TEXT_ROWS) for batch in reader for first in range(0, len(batch), _TEXT_ROWS))
+    with closing(in_order(formatted, pieces, min(cores(), _MOST_THREADS), ahead=8)) as texts:
+        for text in texts:
+            sink.write(text)
+
+
 @dataclass
 class Shape:
     """How a column is kept in records of fixed width. `length` is 0 unless it holds lists."""
@@ -84,16 +98,18 @@ class Shape:
     dtype: np.dtype[Any]
     length: int = 0
     nullable: bool = False
-    has_lowest: bool = False
+    # The ends of an integer type's range that no value has taken, and so could stand for NULL.
+    free: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, field: pa.Field) -> "Shape":
         item = field.type.value_type if is_list(field.type) else field.type
-        return cls(
-            field.name,
-            np.dtype("S1" if item == pa.string() else item.to_pandas_dtype()),
-            int(is_list(field.type)),
-        )
+        dtype = np.dtype("S1" if item == pa.string() else item.to_pandas_dtype())
+        if dtype.kind not in "iu":
+            return cls(field.name, dtype, int(is_list(field.type)))
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        ends = [end for step in range(8) for end in (low + step, high - step)[dtype.kind == "u" :]]
+        return cls(field.name, dtype, int(is_list(field.type)), free=tuple(ends))
 
     def widen(self, column: pa.Array) -> None:
         self.nullable |= column.null_count > 0
@@ -104,15 +120,17 @@ class Shape:
             self.nullable |= column.null_count > 0
         if self.dtype.kind == "S":
             self.dtype = np.dtype(f"S{max(self.dtype.itemsize, pc.max(pc.binary_length(column)).as_py() or 0)}")
-        elif self.dtype.kind == "i":
-            self.has_lowest |= pc.min(column).as_py() == np.iinfo(self.dtype).min
+        elif self.free:
+            taken = column.filter(pc.is_in(column, pa.array(self.free, column.type))).unique().to_pylist()
+            self.free = tuple(end for end in self.free if end not in taken)
 
     @property
     def filler(self) -> Any:
         """What stands for NULL."""
         if self.dtype.kind in "iu":
-            limits = np.iinfo(self.dtype)
-            return limits.max if self.has_lowest or self.dtype.kind == "u" else limits.min
+            if self.nullable and not self.free:
+                raise ValueError(f"column {self.name!r} leaves no value to stand for NULL. Cast it to a wider type.")
+            return self.free[0] if self.free else 0
         return {"f": np.nan, "b": False, "S": ""}[self.dtype.kind]
 
     def values(self, column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
@@ -120,9 +138,7 @@ class Shape:
         if self.length:
             filled = np.arange(self.length) < pc.list_value_length(column).fill_null(0).to_numpy()[:, None]
             table, absent = np.full(filled.shape, self.filler, self.dtype), ~filled
-            table[filled], absent[filled] = Shape(self.name, self.dtype, 0, True, self.has_lowest).values(
-                column.flatten()
-            )
+            table[filled], absent[filled] = replace(self, length=0).values(column.flatten())
             return table, absent
         absent = column.is_null().to_numpy(zero_copy_only=False)
         column = column.fill_null(pa.scalar(self.filler, column.type))
@@ -133,10 +149,15 @@ class Shape:
 
 @contextmanager
 def spooled(
-    reader: pa.RecordBatchReader,
+    reader: pa.RecordBatchReader, *, most_columns: int
 ) -> Iterator[tuple[pa.Schema, list[Shape], int, pa.RecordBatchReader]]:
     """For formats that state their widths and row count first: measure the rows on their way to a temporary file."""
     reader = plain(reader)
+    if len(reader.schema) > most_columns:
+        raise ValueError(
+            f"it would have {len(reader.schema):,} columns, and this format holds {most_columns:,}. "
+            "Select fewer, or write Parquet."
+        )
     shapes, n_rows = [Shape.of(field) for field in reader.schema], 0
     with tempfile.TemporaryFile() as spool:
         with pa.ipc.new_stream(spool, reader.schema) as writer:

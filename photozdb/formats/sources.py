@@ -1,45 +1,61 @@
 """Any file, URL or table in memory, as a query that DuckDB can run."""
 
 import gzip
-import io
+import lzma
+import pickle
 import re
 import secrets
-import tempfile
 import warnings
 import zlib
-from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any
-from urllib.parse import urlsplit
+from typing import Any
 
 import duckdb
 import pyarrow as pa
 
 from photozdb.errors import PhotozError, one_line
-from photozdb.formats import delimited, dialect, fits, metadata, serialized, tables
+from photozdb.formats import (
+    delimited,
+    fits_reader,
+    fixed_width,
+    hdf5,
+    locations,
+    metadata,
+    serialized,
+    tables,
+    votable_reader,
+)
+from photozdb.formats.delimited import TypesMisjudged
+from photozdb.formats.locations import is_url, label_of, split_table
 from photozdb.sqltext import literal, quote
 
-ENCODINGS = ("utf-8", "utf-16", "latin-1")
+__all__ = ["Source", "TypesMisjudged", "is_url", "label_of", "opened", "split_table"]
+
+ENCODINGS = ("utf-8", "utf-16", "latin-1", "cp1252")
 _HEAD_BYTES = 65_536
-_STARTS = {
-    b"SIMPLE  =": "fits",
-    b"PAR1": "parquet",
-    b"\x89HDF": "hdf5",
-    b"# %ECSV": "ecsv",
-    b"PK\x03\x04": "zip",
-    b"BZh9": "packed",
-    b"\xfd7zXZ": "packed",
-    b"\x28\xb5\x2f\xfd": "packed",
+# The first pattern that a file's start matches gives its format. IPAC's header is keywords behind a backslash, then two
+# to four lines between bars, and its rows have none.
+_FORMATS = {
+    rb"SIMPLE  =": "fits",
+    rb"PAR1": "parquet",
+    rb"\x89HDF": "hdf5",
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "spreadsheet",
+    rb"\x28\xb5\x2f\xfd|\x1f[\x8b\x9d]": "packed",
+    rb"\s*<(\?xml|!|[\w:]*VOTABLE|html)": "votable",
+    rb"\s*\\(?!N\b)|(\|.*\n){2,4} ": "ipac",
+    rb"(?s:.*\n)?Byte-by-byte Description": "cds",
 }
-# What readers raise for a file that is damaged, or is not what it seemed.
-_FAULTS = (duckdb.Error, pa.ArrowException, OSError, EOFError, zlib.error, ValueError, LookupError, TypeError)
-
-
-class TypesMisjudged(PhotozError):
-    """A text table failed to read with the types of its first rows. `thorough` may yet read it."""
+_REFUSALS = {
+    "spreadsheet": "it is a spreadsheet or a zip archive. Save its table as CSV or FITS",
+    "packed": "it is compressed, and not just once with gzip, bzip2 or xz. Save it unpacked",
+}
+# What a reader raises for a file that is damaged, and all that one raises for any file that it cannot read.
+_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, pickle.UnpicklingError)
+_FAULTS = (*_DAMAGE, duckdb.Error, pa.ArrowException, OSError, ValueError, LookupError, TypeError, MemoryError)
+_PARQUET_DAMAGE = re.compile(r"magic bytes|too small to be a Parquet|TProtocolException|thrift|footer|corrupt", re.I)
 
 
 @dataclass
@@ -56,57 +72,55 @@ class Source:
     is_lasting: bool = False
 
 
-def is_url(source: Any) -> bool:
-    return isinstance(source, str) and "://" in source
-
-
-def label_of(source: Any) -> str:
-    """How a source is named in messages and records: a URL without its password or token."""
-    if is_url(source):
-        parts = urlsplit(source)
-        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-    return str(source) if isinstance(source, str | Path) else f"a {type(source).__name__}"
-
-
-def open_binary(path: Path) -> IO[bytes]:
-    with path.open("rb") as file:
-        is_gzipped = file.read(2) == b"\x1f\x8b"
-    return gzip.open(path) if is_gzipped else path.open("rb")  # type: ignore[return-value]
-
-
 def kind_of(path: Path) -> str:
     """The format, from the content: names are no guide (`.dat`, `.tbl`, `.txt`, or a URL with none)."""
-    with open_binary(path) as file:
+    with path.open("rb") as file:
         head = file.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
-    for start, kind in _STARTS.items():
-        if head.startswith(start):
-            return kind
-    if head.lstrip().startswith(b"<"):
-        return "votable"
-    # IPAC's header is keywords behind a backslash, then two to four lines between bars. Its rows have none.
-    if head.lstrip().startswith(b"\\") or re.match(rb"(\|.*\n){2,4} ", head):
-        return "ipac"
-    if b"Byte-by-byte Description" in head:
-        return "cds"
-    readme = path.with_name("ReadMe")
-    return "cds with readme" if readme.is_file() and path.name.encode() in readme.read_bytes() else "text"
+    return next((kind for start, kind in _FORMATS.items() if re.match(start, head, re.I * (kind == "votable"))), "text")
 
 
 @contextmanager
 def reporting(label: str) -> Iterator[None]:
     """Turn a reader's failure into one error that names the file."""
     try:
-        yield
+        with warnings.catch_warnings():
+            # astropy remarks on units and cards. What matters, such as a short file, is an error.
+            warnings.filterwarnings("ignore", module="astropy")
+            yield
     except (duckdb.InterruptException, duckdb.OutOfMemoryException, duckdb.TransactionException):
         raise
     except _FAULTS as error:
-        # DuckDB's advice is about options of its own.
-        cause = one_line(error).partition(" Possible ")[0].rstrip(".")
-        if isinstance(error, UnicodeError) or "unicode" in cause.lower():
-            cause = "its text is in another encoding. Save it as UTF-8, or add --encoding latin-1 or utf-16"
-        elif not ("--" in cause or "Save " in cause):
-            cause += ". If the file is damaged or cut short, fetch or save it again"
-        raise PhotozError(f"cannot read {label}: {cause}.") from error
+        raise PhotozError(f"cannot read {label}: {_cause(error)}.") from error
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, MemoryError):
+        return "there is not enough memory. Save it as Parquet, FITS or CSV, which are read in parts"
+    if isinstance(error, UnicodeError):
+        return "its text is in another encoding. Save it as UTF-8, or add --encoding latin-1 or utf-16"
+    if isinstance(error, OSError) and error.errno and error.strerror:
+        return error.strerror
+    # DuckDB's advice is about options of its own.
+    cause = one_line(error).partition(" Possible ")[0].rstrip(".")
+    if isinstance(error, _DAMAGE) or (not isinstance(error, duckdb.DataError) and _PARQUET_DAMAGE.search(cause)):
+        return f"{cause}. It is cut short or damaged: fetch or save it again"
+    return cause
+
+
+def check_size(path: Path, label: str, most_bytes: int) -> None:
+    """Refuse a file that holds more than `most_bytes` once it is unpacked, without reading its rows."""
+    import pyarrow.parquet as pq
+
+    with reporting(label), locations.unpacked(path, most_bytes) as plain:
+        size, kind = plain.stat().st_size, kind_of(plain)
+        if kind == "hdf5":
+            size = hdf5.unpacked_bytes(plain)
+        elif kind == "parquet":
+            footer = pq.read_metadata(plain)
+            groups = map(footer.row_group, range(footer.num_row_groups))
+            chunks = (group.column(place) for group in groups for place in range(group.num_columns))
+            size = sum(max(chunk.total_uncompressed_size, 4 * chunk.num_values) for chunk in chunks)
+        locations.check_bytes(size, most_bytes)
 
 
 @contextmanager
@@ -121,69 +135,35 @@ def opened(
     """Run the source's query once, within the block: that is when most damage comes to light."""
     if encoding not in ENCODINGS:
         raise PhotozError(f"cannot read the encoding {encoding!r}. Choose one of: {', '.join(ENCODINGS)}.")
-    label = label_of(source)
-    with ExitStack() as stack:
-        stack.enter_context(reporting(label))
-        # astropy remarks on units and cards. What matters, such as a short file, is an error.
-        stack.enter_context(warnings.catch_warnings())
-        warnings.filterwarnings("ignore", module="astropy")
+    label, codec = label_of(source), "utf-8-sig" if encoding == "utf-8" else encoding
+    with reporting(label), ExitStack() as stack:
         if not isinstance(source, str | Path):
             yield stack.enter_context(_arrow(con, label, tables.in_memory(source).to_reader(), names))
             return
-        path = stack.enter_context(_downloaded(str(source))) if is_url(source) else Path(source).expanduser()
-        if not path.is_file():
-            raise PhotozError(f"there is no file {label}. Check the path.")
+        location, choice = split_table(str(source))
+        given = stack.enter_context(locations.local(location))
+        path = stack.enter_context(locations.unpacked(given))
         kind = kind_of(path)
+        readme = fixed_width.readme_of(given, path.name) if kind == "text" else None
+        if kind in _REFUSALS:
+            raise ValueError(_REFUSALS[kind])
+        if choice and kind not in ("fits", "votable", "hdf5"):
+            raise ValueError(f"only FITS, VOTable and HDF5 files hold several tables. Leave out {choice}")
         if kind == "parquet":
-            found = parquet(label, [delimited.glob_escaped(path.resolve())], con, names=names)
-            yield replace(found, is_lasting=not is_url(source))
-        elif kind == "text":
-            yield stack.enter_context(_text(con, label, path, names, encoding, thorough))
-        else:
-            reader, n_rows = _read(path, kind, encoding)
+            in_place = parquet(label, [delimited.glob_escaped(path.resolve())], con, names=names)
+            yield replace(in_place, is_lasting=path == given and not is_url(source))
+        elif kind == "text" and not readme:
+            rows, schema = stack.enter_context(delimited.opened(con, path, names, codec, thorough=thorough))
+            yield of_query(label, rows, schema, None)
+        elif kind == "fits":
+            reader, n_rows = fits_reader.read(stack.enter_context(path.open("rb")), label, choice)
             yield stack.enter_context(_arrow(con, label, reader, names, n_rows))
-
-
-def _read(path: Path, kind: str, encoding: str) -> tuple[pa.RecordBatchReader, int]:
-    if kind == "fits":
-        return fits.read(path, open_binary)
-    if kind == "zip":
-        raise ValueError("it is a spreadsheet or a zip archive. Save its table as CSV or FITS")
-    if kind == "packed":
-        raise ValueError("it is compressed, and not with gzip. Save it unpacked")
-    if kind in ("ipac", "cds", "cds with readme"):
-        _check_last_row(path)
-    readers = {"votable": tables.read_votable, "hdf5": tables.read_hdf5}
-    table = readers[kind](path) if kind in readers else tables.read_text(path, kind, _codec(encoding))
-    return table.to_reader(), len(table)
-
-
-def _check_last_row(path: Path) -> None:
-    """Rows are of one width, and astropy would take what is left of a number for the whole."""
-    with open_binary(path) as file:
-        *_, before, last = b"", b"", *deque(file, maxlen=2)
-    if not last.endswith(b"\n") and len(last) < len(before.rstrip()):
-        raise ValueError("its last row is incomplete")
-
-
-def _codec(encoding: str) -> str:
-    return "utf-8-sig" if encoding == "utf-8" else encoding
-
-
-@contextmanager
-def _downloaded(url: str) -> Iterator[Path]:
-    import fsspec
-
-    with tempfile.TemporaryDirectory(prefix="photozdb-") as folder:
-        path = Path(folder, "download")
-        try:
-            filesystem, remote = fsspec.url_to_fs(url)
-            filesystem.get_file(remote, str(path))
-        except Exception as error:  # each protocol's library has errors of its own
-            cause = "it was not found" if isinstance(error, FileNotFoundError) else one_line(error)
-            cause = cause.replace(url, label_of(url))
-            raise PhotozError(f"cannot fetch {label_of(url)}: {cause}. Check the address.") from error
-        yield path
+        else:
+            if kind == "votable":
+                table = votable_reader.read(stack.enter_context(path.open("rb")), label, choice)
+            else:
+                table = hdf5.read(path, choice) if kind == "hdf5" else fixed_width.read(path, kind, codec, readme)
+            yield stack.enter_context(_arrow(con, label, table.to_reader(), names, len(table)))
 
 
 def of_query(label: str, rows: str, schema: pa.Schema, names: Sequence[str] | None) -> Source:
@@ -265,35 +245,3 @@ def _arrow(
         # DuckDB reports a reader's error with its traceback attached. Rolling back will drop the view.
         raise (failures[0] if failures else error) from None
     con.unregister(view)
-
-
-@contextmanager
-def _text(
-    con: duckdb.DuckDBPyConnection,
-    label: str,
-    path: Path,
-    names: Sequence[str] | None,
-    encoding: str,
-    thorough: bool,
-) -> Iterator[Source]:
-    with ExitStack() as stack:
-        binary = stack.enter_context(open_binary(path))
-        file = stack.enter_context(io.TextIOWrapper(binary, _codec(encoding)))
-        found = dialect.find(file, names)
-        file.seek(0)
-        if found.delimiter == dialect.WHITESPACE:
-            table = delimited.read_whitespace(file.read().split("\n"), found)
-            yield stack.enter_context(_arrow(con, label, table.to_reader(), found.names))
-            return
-        scan = delimited.scanner(path, found, encoding, gzipped=isinstance(binary, gzip.GzipFile))
-        if thorough:
-            copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="photozdb-")), "tidied")
-            delimited.write_tidied(file, found, copy)
-            scan = delimited.scanner(copy, found, "utf-8", gzipped=False)
-        schema = pa.schema([pa.field(name, pa.null()) for name in found.names])
-        try:
-            yield of_query(label, delimited.select(con, scan, found, thorough=thorough), schema, None)
-        except (duckdb.ConversionException, duckdb.InvalidInputException) as error:
-            if thorough:
-                raise
-            raise TypesMisjudged(one_line(error)) from error

@@ -1,16 +1,14 @@
-"""Tables in memory (astropy, pandas, Arrow) as Arrow, and the formats that astropy and h5py read whole."""
+"""Tables in memory as Arrow, and back."""
 
 import sys
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from photozdb.console import notice
 from photozdb.errors import PhotozError
-from photozdb.formats import metadata, serialized
+from photozdb.formats import flat, metadata, serialized
 
 
 def array(values: np.ndarray, mask: np.ndarray | None = None) -> pa.Array:
@@ -21,15 +19,15 @@ def array(values: np.ndarray, mask: np.ndarray | None = None) -> pa.Array:
         return pa.FixedSizeListArray.from_arrays(flat, width) if width else pa.nulls(len(values), pa.string())
     if values.dtype.kind == "O":
         items = [item.tolist() if isinstance(item, np.ndarray) else item for item in values]
-        found = pa.array(items, mask=mask, from_pandas=True)
-        return found.cast(pa.string()) if found.type in (pa.null(), pa.binary()) else found
+        arrow = pa.array(items, mask=mask, from_pandas=True)
+        return arrow.cast(pa.string()) if arrow.type in (pa.null(), pa.binary()) else arrow
     native = np.float32 if values.dtype.name == "float16" else values.dtype.newbyteorder("=")
-    found = pa.array(np.ascontiguousarray(values, native), mask=mask)
+    arrow = pa.array(np.ascontiguousarray(values, native), mask=mask)
     if values.dtype.kind == "f":
         absent = np.isnan(values) if mask is None else np.isnan(values) | mask
         if absent.any():
             return pa.array(np.ascontiguousarray(values, native), mask=absent)
-    return found.cast(pa.string()) if values.dtype.kind == "S" else found
+    return arrow.cast(pa.string()) if values.dtype.kind == "S" else arrow
 
 
 def from_astropy(table: Any) -> pa.Table:
@@ -37,14 +35,9 @@ def from_astropy(table: Any) -> pa.Table:
 
     plain = represent_mixins_as_columns(Table(table, copy=False))
     fields, arrays = [], []
-    for name, column in plain.columns.items():
-        mask = np.ma.getmaskarray(column) if np.ma.is_masked(column) else None
-        arrays.append(array(np.asarray(np.ma.getdata(column)), mask))
-        notes = {
-            "unit": column.unit,
-            "description": column.description,
-            "ucd": (column.meta or {}).get("ucd"),
-        }
+    for name, values in plain.columns.items():
+        arrays.append(column(values))
+        notes = {"unit": values.unit, "description": values.description, "ucd": (values.meta or {}).get("ucd")}
         fields.append(metadata.noted(pa.field(name, arrays[-1].type), **notes))
     return pa.Table.from_arrays(arrays, schema=metadata.attach(pa.schema(fields), metadata.entry_in(table.meta)))
 
@@ -60,7 +53,7 @@ def in_memory(table: Any) -> pa.Table:
         return from_astropy(table)
     if is_instance(table, "pandas", "DataFrame"):
         frame = table.reset_index() if table.index.name not in (None, *table.columns) else table
-        arrow = pa.table([_column(series) for _, series in frame.items()], names=list(map(str, frame.columns)))
+        arrow = pa.table([column(series) for _, series in frame.items()], names=list(map(str, frame.columns)))
         return arrow.replace_schema_metadata(metadata.attach(arrow.schema, table.attrs.get(metadata.KEY)).metadata)
     if isinstance(table, np.ndarray) and table.dtype.names and table.ndim == 1:
         return _from_columns({name: table[name] for name in table.dtype.names})
@@ -79,7 +72,7 @@ def _from_columns(columns: Mapping[Any, Any]) -> pa.Table:
     for name, values in columns.items():
         if isinstance(values, str) or not hasattr(values, "__len__") or getattr(values, "shape", None) == ():
             raise PhotozError(f"{name!r} is one value, and not a column. Give a list or an array for each name.")
-        arrays.append(_column(values))
+        arrays.append(column(values))
         fields.append(metadata.noted(pa.field(str(name), arrays[-1].type), unit=getattr(values, "unit", None)))
         if len(arrays[-1]) != len(arrays[0]):
             raise PhotozError(
@@ -91,7 +84,7 @@ def _from_columns(columns: Mapping[Any, Any]) -> pa.Table:
     return pa.table(arrays, schema=pa.schema(fields))
 
 
-def _column(values: Any) -> pa.Array:
+def column(values: Any) -> pa.Array:
     """A NumPy array, masked or not, a pandas or polars series, an Arrow array or a list."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
@@ -106,89 +99,63 @@ def _column(values: Any) -> pa.Array:
         return pa.array(pd.Series(values, dtype="string"))
 
 
-def read_votable(path: Path) -> pa.Table:
-    from astropy.io import votable
+def extended(
+    table: Any,
+    fields: list[pa.Field],
+    values: list[pa.Array],
+    *,
+    drop: Collection[str] = (),
+    entry: dict[str, Any] | None = None,
+) -> Any:
+    """A copy of anything that `in_memory` takes, of the same type, with more columns.
 
-    document = votable.parse(path, verify="ignore")
-    for status in (info for info in document.iter_info() if info.name == "QUERY_STATUS"):
-        if status.value == "ERROR":
-            raise ValueError(f"the query that made it failed ({status.content}). Save the result of one that works")
-        if status.value == "OVERFLOW":
-            notice(f"{path.name} is not its query's whole result: the service cut it short.")
-    found = list(document.iter_tables())
-    if len(found) != 1:
-        raise ValueError(f"it holds {len(found)} tables, and a catalog is one. Save the one you want by itself")
-    table = found[0].to_table(use_names_over_ids=True)
-    for column in table.itercols():
-        if column.dtype.kind in "OU" and column.ndim == 1 and all(isinstance(item, str) for item in column[:1]):
-            column.mask = np.ma.getmaskarray(column) | (np.ma.getdata(column) == "")  # VOTable's null for text
-    table.meta |= {item.name: item.value for item in found[0].params if item.name == metadata.KEY}
-    return from_astropy(table)
-
-
-def read_hdf5(path: Path) -> pa.Table:
-    """One table of records, as astropy writes, or one group of equally long columns, as RAIL does."""
-    import h5py
-    from astropy.table import Table
-
-    with h5py.File(path) as file:
-        paths: list[str] = []
-        file.visit(paths.append)
-        if any("pandas_type" in file[name].attrs for name in paths):
-            raise ValueError("it is in the layout of pandas's to_hdf. Save the frame with to_parquet instead")
-        datasets = [
-            file[name]
-            for name in paths
-            if isinstance(file[name], h5py.Dataset) and file[name].shape and "__table_column_meta__" not in name
-        ]
-        places = {dataset.name if dataset.dtype.names else dataset.parent.name for dataset in datasets}
-        if len(places) != 1:
-            raise ValueError(
-                f"it holds {len(places)} tables ({', '.join(sorted(places))}), and a catalog is one. "
-                "Save the one you want by itself"
-            )
-        if datasets[0].dtype.names:
-            return from_astropy(Table.read(file, path=datasets[0].name, format="hdf5"))
-        return pa.table({dataset.name.rpartition("/")[2]: array(dataset[:]) for dataset in datasets})
-
-
-def read_text(path: Path, kind: str, encoding: str) -> pa.Table:
-    """ECSV, IPAC or CDS. A CDS table's description is at its top, or in a ReadMe beside it."""
-    from astropy.io import ascii
-
-    options = {"readme": str(path.with_name("ReadMe"))} if kind == "cds with readme" else {}
-    table = ascii.read(str(path), format=kind.split()[0], guess=False, encoding=encoding, **options)
-    return from_astropy(table)
-
-
-def extended(table: Any, fields: list[pa.Field], values: list[pa.Array]) -> Any:
-    """A copy of anything that `in_memory` takes, of the same type, with more columns. They replace their namesakes."""
-    added = {field.name: column for field, column in zip(fields, values, strict=True)}
+    They replace their namesakes, and the columns named in `drop` go. `entry` is photozdb's metadata, which is kept
+    where the type has a place for it.
+    """
+    added = {field.name: cells for field, cells in zip(fields, values, strict=True)}
+    gone, meta = {*drop, *added}, {metadata.KEY: entry} if entry else {}
     if is_instance(table, "polars", "DataFrame"):
-        return table.with_columns(sys.modules["polars"].from_arrow(pa.table(added)))
-    as_numpy = {name: column.to_numpy(zero_copy_only=False) for name, column in added.items()}
+        return table.drop(gone, strict=False).with_columns(sys.modules["polars"].from_arrow(pa.table(added)))
     if is_instance(table, "pandas", "DataFrame"):
-        return table.assign(**as_numpy)
-    if isinstance(table, Mapping):
-        return {**table, **as_numpy}
+        frame = table.drop(columns=list(gone), errors="ignore")
+        frame = frame.assign(**{name: cells.to_numpy(zero_copy_only=False) for name, cells in added.items()})
+        frame.attrs = frame.attrs | meta
+        return frame
     if is_instance(table, "astropy.table", "Table"):
         from astropy.table import MaskedColumn
 
         result = table.copy(copy_data=False)
-        for field, column in zip(fields, values, strict=True):
-            mask, description = np.asarray(column.is_null()), metadata.notes(field).get("description")
-            result[field.name] = MaskedColumn(as_numpy[field.name], mask=mask, description=description)
+        result.remove_columns(gone.intersection(result.colnames))
+        result.meta = result.meta | meta
+        for field, cells in zip(fields, map(_to_numpy, values), strict=True):
+            description = metadata.notes(field).get("description")
+            result[field.name] = MaskedColumn(cells, mask=cells != cells, description=description)
         return result
-    if isinstance(table, np.ndarray):
-        return _structured({name: table[name] for name in table.dtype.names or ()} | as_numpy, like=table)
+    if isinstance(table, Mapping | np.ndarray):
+        names = list(table) if isinstance(table, Mapping) else table.dtype.names or ()
+        columns = {name: table[name] for name in names if name not in gone}
+        columns |= {name: _to_numpy(cells) for name, cells in added.items()}
+        return columns if isinstance(table, Mapping) else _structured(columns, like=table)
     arrow = in_memory(table)
-    arrow = arrow.select([place for place, name in enumerate(arrow.column_names) if name not in added])
-    return pa.table([*arrow.columns, *values], schema=pa.schema([*arrow.schema, *fields], arrow.schema.metadata))
+    arrow = arrow.select([place for place, name in enumerate(arrow.column_names) if name not in gone])
+    schema = metadata.attach(pa.schema([*arrow.schema, *fields], arrow.schema.metadata), entry)
+    return pa.table([*arrow.columns, *values], schema=schema)
+
+
+def _to_numpy(cells: pa.Array) -> np.ndarray:
+    """With NaN for NULL. Lists of floats become the rows of a matrix."""
+    if not flat.is_list(cells.type):
+        return np.asarray(cells.to_numpy(zero_copy_only=False))
+    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    shape = flat.Shape.of(pa.field("", cells.type))
+    if len(cells):
+        shape.widen(cells)
+    return shape.values(cells)[0]
 
 
 def _structured(columns: dict[str, np.ndarray], like: np.ndarray) -> np.ndarray:
-    dtype = [(name, column.dtype, column.shape[1:]) for name, column in columns.items()]
+    dtype = [(name, cells.dtype, cells.shape[1:]) for name, cells in columns.items()]
     records = (np.ma.zeros if np.ma.isMaskedArray(like) else np.zeros)(len(like), dtype)
-    for name, column in columns.items():
-        records[name] = column
+    for name, cells in columns.items():
+        records[name] = cells
     return records.view(np.recarray) if isinstance(like, np.recarray) else records

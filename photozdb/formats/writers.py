@@ -1,6 +1,7 @@
 """Writing Arrow batches to a file, a batch at a time, in the format that its name asks for."""
 
 import csv
+import functools
 import io
 import json
 import warnings
@@ -15,7 +16,7 @@ from duckdb.sqltypes import DuckDBPyType
 
 from photozdb import files
 from photozdb.errors import PhotozError, one_line
-from photozdb.formats import fits, flat, metadata, votable
+from photozdb.formats import ecsv, fits, flat, hdf5, metadata, votable
 
 Writer = Callable[[pa.RecordBatchReader, IO[bytes]], None]
 
@@ -40,36 +41,45 @@ def write_parquet(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:
 
     # Measurements seldom repeat, and trying a dictionary on them doubles the time.
     repeating = [field.name for field in reader.schema if not pa.types.is_floating(field.type)]
-    schema, stamp = reader.schema, metadata.read(reader.schema)
-    if stamp.get("bands"):
+    schema, entry = reader.schema, metadata.read(reader.schema)
+    if entry.get("bands"):
         # pandas keeps this entry alone, as a frame's `attrs`.
-        attrs = json.loads(schema.metadata.get(b"PANDAS_ATTRS", b"{}")) | {metadata.KEY: stamp}
+        attrs = json.loads(schema.metadata.get(b"PANDAS_ATTRS", b"{}")) | {metadata.KEY: entry}
         schema = schema.with_metadata(schema.metadata | {b"PANDAS_ATTRS": json.dumps(attrs).encode()})
     with pq.ParquetWriter(sink, schema, use_dictionary=repeating) as writer:
         for batch in reader:
             writer.write_batch(batch)
 
 
-def _write_rows(reader: pa.RecordBatchReader, sink: IO[bytes], *, capitalise: bool) -> None:
+def _csv_rows(batch: pa.RecordBatch, *, capitalise: bool) -> pa.Buffer:
     import pyarrow.csv
 
-    def cells(column: pa.Array) -> pa.Array:
+    columns = batch.columns
+    for place, column in enumerate(columns):
         if flat.is_list(column.type):
-            return pc.binary_join_element_wise("[", flat.joined(column, ",", "null"), "]", "")
-        if column.type == pa.bool_() and capitalise:
-            column = pc.if_else(column, "True", "False")
-        # A lone NULL would be a blank line, which readers skip.
-        return column.cast(pa.string()).fill_null("") if len(reader.schema) == 1 and column.null_count else column
+            items = pc.replace_substring(flat.joined(column, ",", "null"), "inf", "Infinity")
+            columns[place] = pc.binary_join_element_wise("[", items, "]", "")
+        elif column.type == pa.bool_() and capitalise:
+            columns[place] = pc.if_else(column, "True", "False")
+    # A row of NULLs would look blank, so one of its numbers is written as "". Empty text is written that way.
+    numbers = [place for place, kind in enumerate(batch.schema.types) if kind != pa.string() or len(columns) == 1]
+    is_empty = functools.reduce(pc.and_, (column.is_null() for column in columns))
+    if numbers and pc.any(is_empty).as_py():
+        columns[numbers[0]] = pc.if_else(is_empty, "", columns[numbers[0]].cast(pa.string()))
+    buffer = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(
+        pa.record_batch(columns, batch.schema.names), buffer, pyarrow.csv.WriteOptions(include_header=False)
+    )
+    return buffer.getvalue()
 
-    header = io.StringIO()
-    csv.writer(header, lineterminator="\n").writerow(reader.schema.names)
+
+def _write_rows(reader: pa.RecordBatchReader, sink: IO[bytes], *, capitalise: bool) -> None:
+    names, header = reader.schema.names, io.StringIO()
+    # A reader would take a bare # for a comment, and a lone name for several.
+    is_plain = not names[0].lstrip().startswith("#") and (len(names) > 1 or names[0].isidentifier())
+    csv.writer(header, lineterminator="\n", quoting=csv.QUOTE_MINIMAL if is_plain else csv.QUOTE_ALL).writerow(names)
     sink.write(header.getvalue().encode())
-    for batch in reader:
-        rows = pa.RecordBatch.from_arrays([cells(column) for column in batch.columns], reader.schema.names)
-        # pyarrow writes a thousand rows at a time, each a call into Python's file unless it is given its own.
-        buffer = pa.BufferOutputStream()
-        pyarrow.csv.write_csv(rows, buffer, pyarrow.csv.WriteOptions(include_header=False))
-        sink.write(buffer.getvalue())
+    flat.write_text(reader, sink, functools.partial(_csv_rows, capitalise=capitalise))
 
 
 def write_csv(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:
@@ -77,51 +87,9 @@ def write_csv(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:
 
 
 def write_ecsv(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:
-    def describe(field: pa.Field) -> dict[str, object]:
-        shape, notes = flat.Shape.of(field), metadata.notes(field)
-        datatype = "string" if shape.length or shape.dtype.kind == "S" else shape.dtype.name
-        subtype = {"subtype": f"{shape.dtype.name}[null]"} if shape.length else {}
-        meta = {"meta": {"ucd": notes.pop("ucd")}} if "ucd" in notes else {}
-        return {"name": field.name, "datatype": datatype, **subtype, **notes, **meta}
-
     reader = flat.plain(reader)
-    # The header is YAML, of which JSON is a subset.
-    lines = ["%ECSV 1.0", "---", "delimiter: ','", "datatype:"]
-    lines += [f"- {json.dumps(describe(field))}" for field in reader.schema]
-    if entry := metadata.read(reader.schema):
-        lines.append(f"meta: {json.dumps({metadata.KEY: entry})}")
-    sink.write("".join(f"# {line}\n" for line in lines).encode())
+    sink.write(ecsv.header(reader.schema).encode())
     _write_rows(reader, sink, capitalise=True)
-
-
-def write_hdf5(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:
-    """astropy's layout: it writes one row with the units and masks, and the real rows then replace it."""
-    import h5py
-    from astropy.table import MaskedColumn, Table
-
-    with flat.spooled(reader) as (schema, shapes, n_rows, batches), h5py.File(sink, "w") as file:
-        template = Table(meta={metadata.KEY: json.dumps(metadata.read(schema))})
-        for shape, field in zip(shapes, schema, strict=True):
-            notes = metadata.notes(field)
-            template[shape.name] = MaskedColumn(
-                np.zeros((1, shape.length) if shape.length else 1, shape.dtype),
-                mask=shape.nullable,
-                unit=notes.pop("unit", None),
-                description=notes.pop("description", None),
-                meta=notes,
-            )
-        template.write(file, path="data", format="hdf5", serialize_meta=True, maxshape=(None,), chunks=(4096,))
-        dataset, written = file["data"], 0
-        dataset.attrs.update(template.meta)
-        dataset.resize((n_rows,))
-        for batch in batches:
-            records = np.zeros(len(batch), dataset.dtype)
-            for shape, column in zip(shapes, batch.columns, strict=True):
-                records[shape.name], absent = shape.values(column)
-                if shape.nullable:
-                    records[f"{shape.name}.mask"] = absent
-            dataset[written : written + len(batch)] = records
-            written += len(batch)
 
 
 WRITERS: dict[str, Writer] = {
@@ -130,7 +98,7 @@ WRITERS: dict[str, Writer] = {
     "csv": write_csv,
     "ecsv": write_ecsv,
     "vot": votable.write,
-    "hdf5": write_hdf5,
+    "hdf5": hdf5.write,
 }
 _SYNONYMS = {"pq": "parquet", "parq": "parquet", "fit": "fits", "votable": "vot", "xml": "vot", "h5": "hdf5"}
 
