@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from photozdb.kernels.compiled import brief
+from photozdb.kernels.compiled import kernel
 
 
 def stack(columns: Sequence[pa.ChunkedArray]) -> np.ndarray:
@@ -21,7 +21,7 @@ def stack(columns: Sequence[pa.ChunkedArray]) -> np.ndarray:
     return table.reshape(len(columns), -1)
 
 
-@brief
+@kernel(nogil=False)
 def _mark_nulls(values: np.ndarray, validity: np.ndarray) -> None:
     for byte in range((len(values) + 7) // 8):
         if validity[byte] != 255:
@@ -29,33 +29,28 @@ def _mark_nulls(values: np.ndarray, validity: np.ndarray) -> None:
                 values[place] = values[place] if validity[byte] >> (place & 7) & 1 else np.nan
 
 
-@brief
-def _mark_valid(values: np.ndarray, validity: np.ndarray) -> None:
-    validity[:] = 255
-    for place in range(len(values)):
-        if np.isnan(values[place]):
-            validity[place >> 3] ^= 1 << (place & 7)
-
-
-@brief
-def _copy(values: np.ndarray, target: np.ndarray) -> None:
+@kernel(nogil=False)
+def _export(values: np.ndarray, target: np.ndarray, validity: np.ndarray) -> int:
+    """Copy the values, mark those that are not NaN as valid, and count the rest."""
+    nulls = 0
     for place in range(len(values)):
         target[place] = values[place]
-
-
-# Buffers are Arrow's own. One that wrapped a NumPy array would make DuckDB take the GIL again to free it.
-def _validity(values: np.ndarray) -> pa.Buffer:
-    buffer = pa.allocate_buffer((len(values) + 7) // 8)
-    _mark_valid(values, np.frombuffer(buffer, np.uint8))
-    return buffer
+        nulls += values[place] != values[place]
+    for byte in range(len(validity)):
+        validity[byte] = 255
+    for place in range(len(values) if nulls else 0):
+        validity[place >> 3] ^= (values[place] != values[place]) << (place & 7)
+    return nulls
 
 
 def column(values: np.ndarray) -> pa.Array:
     """Flags as INTEGER, and anything else as DOUBLE."""
     kind, dtype = (pa.int32(), np.int32) if values.dtype == np.int32 else (pa.float64(), np.float64)
-    content = pa.allocate_buffer(len(values) * kind.byte_width)
-    _copy(values, np.frombuffer(content, dtype))
-    return pa.Array.from_buffers(kind, len(values), [_validity(values), content])
+    # The buffer is Arrow's own. One that wrapped a NumPy array would make DuckDB take the GIL again to free it.
+    size = len(values) * kind.byte_width
+    buffer = pa.allocate_buffer(size + (len(values) + 7) // 8)
+    nulls = _export(values, np.frombuffer(buffer, dtype, len(values)), np.frombuffer(buffer, np.uint8, offset=size))
+    return pa.Array.from_buffers(kind, len(values), [buffer[size:] if nulls else None, buffer[:size]], nulls)
 
 
 def lists(table: np.ndarray) -> pa.Array:
@@ -63,5 +58,5 @@ def lists(table: np.ndarray) -> pa.Array:
     kind = pa.from_numpy_dtype(table.dtype)
     items = pa.Array.from_buffers(kind, table.size, [None, pa.py_buffer(np.ascontiguousarray(table).ravel())])
     offsets = np.arange(len(table) + 1, dtype=np.int32) * np.int32(table.shape[1])
-    buffers = [_validity(np.ascontiguousarray(table[:, 0])), pa.py_buffer(offsets)]
+    buffers = [column(np.ascontiguousarray(table[:, 0])).buffers()[0], pa.py_buffer(offsets)]
     return pa.Array.from_buffers(pa.list_(kind), len(table), buffers, children=[items])

@@ -3,21 +3,26 @@
 LLVM maps it to whatever vector registers the processor has. Kernels written with it read like scalar
 code, do not depend on the auto-vectoriser, and give a row the same bits wherever in a chunk it lies.
 Numbers mix freely with lanes, and comparisons give a mask for `where` and `bits`.
+
+A *table* is (items, rows), and is read with `load` and `store`. A *block* is (items, LANES): `get` and `put`.
 """
 
 import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+import numpy as np
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from photozdb.kernels.compiled import inline
+from photozdb.kernels.compiled import inline, subroutine
 
 LANES = 32
+# How many values of this type a loop can keep in the processor's vector registers.
+REGISTERS = 16 if binding.get_host_cpu_features().get("avx512f") else 4
 # Callers leave out the first parameter, which numba's annotations do not say.
 _intrinsic: Any = intrinsic
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -48,8 +53,8 @@ def _call(builder: Any, name: str, result: ir.Type, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
-def _operation(result: types.Type, emit: Callable[..., Any]) -> Any:
-    """A function of lanes, masks and numbers, from `emit(builder, *vectors)`."""
+def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """From `emit(builder, *vectors)`, to which numbers come spread over all the lanes."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vectors = [
@@ -60,6 +65,12 @@ def _operation(result: types.Type, emit: Callable[..., Any]) -> Any:
         ]
         return emit(builder, *vectors)
 
+    return generate
+
+
+def _operation(result: types.Type, emit: Callable[..., Any]) -> Any:
+    """A function of lanes, masks and numbers."""
+    generate = _lowering(emit)
     by_count = {
         1: lambda context, a: (result(a), generate),
         2: lambda context, a, b: (result(a, b), generate),
@@ -69,15 +80,14 @@ def _operation(result: types.Type, emit: Callable[..., Any]) -> Any:
 
 
 def _infix(symbols: list[Any], result: types.Type, emit: Callable[..., Any]) -> None:
-    operation = _operation(result, emit)
+    def result_of(a, b):  # type: ignore[no-untyped-def]  # numba reads the signature
+        return result if isinstance(a, _Vector) or isinstance(b, _Vector) else None
 
-    def choose(a, b):  # type: ignore[no-untyped-def]  # numba wants the same signature as the lambda's
-        if isinstance(a, _Vector) or isinstance(b, _Vector):
-            return lambda a, b: operation(a, b)
-        return None
-
+    # Not `overload`, which would compile a function for each operator and pair of types.
     for symbol in symbols:
-        overload(symbol, jit_options={"forceinline": True})(choose)
+        type_callable(symbol)(lambda context: result_of)
+        for operands in ((_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector)):
+            lower_builtin(symbol, *operands)(_lowering(emit))
 
 
 _FUSE = ("contract",)
@@ -171,6 +181,33 @@ def store(context: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
                 _call(builder, name, ir.VoidType(), arguments[3], address, ir.IntType(32)(4), inside)
 
     return (types.none(array, row, column, _lanes), generate) if _is_table(array) and value == _lanes else None
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    content = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    item = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(content, [builder.mul(item, item.type(LANES))]), _FLOATS.as_pointer())
+
+
+@_intrinsic
+def get(context: Any, block: Any, item: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=4)
+
+    return (_lanes(block, item), generate) if _is_table(block) else None
+
+
+@_intrinsic
+def put(context: Any, block: Any, item: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
+
+    return (types.none(block, item, _lanes), generate) if _is_table(block) and value == _lanes else None
+
+
+@subroutine
+def blocks(count: int, items: int) -> np.ndarray:
+    return np.empty((count, items, LANES), np.float32)
 
 
 @_intrinsic

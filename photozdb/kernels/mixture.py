@@ -1,28 +1,32 @@
 """p(z) as a mixture of Gaussians in y = ln(1+z), cut off at z = 0 and at `z_top`.
 
-A network's outputs for K components are a (3K, rows) table: K logits, K means and K log widths.
-The kernels take that table as it is, and take and give redshifts, never y.
+A network's outputs for K components are K logits, K means and K log widths. `unpack` makes of them a block with
+`PARTS` items for each component. The kernels take and give redshifts, never y.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from photozdb.kernels.compiled import inline, kernel
+from photozdb.kernels.compiled import inline, kernel, subroutine
 from photozdb.kernels.lanes import (
     LANES,
     absolute,
+    blocks,
     exp,
+    get,
     load,
     log,
     maximum,
     minimum,
     normal_cdf,
+    put,
     splat,
     sqrt,
     store,
     where,
 )
+from photozdb.kernels.network import read_block
 
 # y per unit of a mean's output: y varies by about this much, and networks learn best at unit scale.
 MEAN_SCALE = 0.25
@@ -30,100 +34,135 @@ _NARROWEST = 0.002
 # Added to each variance before finding a peak, which then holds the most probability within 0.1(1+z).
 _SMOOTHING = 0.006
 # The estimate then leans towards the heavier edge of that window: so far in y for a unit of difference in density,
-# after this much smoothing. On training rows that gains 0.1 to 0.8 points of δ0.1, and costs 2 to 7 % in nmad.
+# after this much smoothing.
 _LEAN, _EDGE_SMOOTHING = 0.008, 0.0004
 # A second peak lies at least this far from the first in y, and has at least these odds.
 _SEPARATION, _LEAST_ODDS = 0.1, 0.05
-_WEIGHT, _MEAN, _WIDTH, _SHARPNESS = range(4)
+_BELOW, _ABOVE, _ROOT_TWO_PI = np.log(0.9), np.log(1.1), np.sqrt(2 * np.pi)
+PARTS = 4
+_WEIGHT, _MEAN, _WIDTH, _SHARPNESS = range(PARTS)
 
 
-@inline
-def _room(outputs: np.ndarray) -> np.ndarray:
-    return np.empty((len(outputs) // 3 * 4, LANES), np.float32)
+class Mixtures(NamedTuple):
+    """The p(z) of some rows."""
+
+    # (rows / LANES, PARTS × components, LANES)
+    blocks: np.ndarray
+    # (1 or more, rows). The first holds the estimates, and a row without one gets NaN for every answer.
+    z_phot: np.ndarray
+    z_top: float
 
 
-@inline
-def _part(block: np.ndarray, component: int, which: int) -> Any:
-    return load(block, 4 * component + which, 0)
-
-
-@inline
-def _unpack(outputs: np.ndarray, start: int, low: float, high: float, block: np.ndarray) -> None:
-    """Fill `block` with the components of the rows from `start` on, their means held between low and high."""
-    count = len(outputs) // 3
+@subroutine
+def unpack(outputs: np.ndarray, low: float, high: float, block: np.ndarray) -> None:
+    """Fill `block` from a block of a network's outputs, with the means held between low and high."""
+    count = len(block) // PARTS
     highest, total = splat(-np.inf), splat(0.0)
     for k in range(count):
-        highest = maximum(load(outputs, k, start), highest)
+        highest = maximum(get(outputs, k), highest)
     for k in range(count):
-        weight = exp(maximum(load(outputs, k, start) - highest, -20.0))
+        weight = exp(maximum(get(outputs, k) - highest, -20.0))
         total += weight
-        mean = minimum(maximum(load(outputs, count + k, start) * MEAN_SCALE, low), high)
-        width = _NARROWEST + exp(minimum(load(outputs, 2 * count + k, start), 1.0))
-        store(block, 4 * k + _WEIGHT, 0, weight)
-        store(block, 4 * k + _MEAN, 0, mean)
-        store(block, 4 * k + _WIDTH, 0, width)
-        store(block, 4 * k + _SHARPNESS, 0, 1.0 / width)
-    for k in range(count):
-        store(block, 4 * k + _WEIGHT, 0, _part(block, k, _WEIGHT) / total)
-
-
-@inline
-def _add(table: np.ndarray, row: int, start: int, amount: Any) -> None:
-    store(table, row, start, load(table, row, start) + amount)
+        width = _NARROWEST + exp(minimum(get(outputs, 2 * count + k), 1.0))
+        put(block, PARTS * k + _WEIGHT, weight)
+        put(block, PARTS * k + _MEAN, minimum(maximum(get(outputs, count + k) * MEAN_SCALE, low), high))
+        put(block, PARTS * k + _WIDTH, width)
+        put(block, PARTS * k + _SHARPNESS, 1.0 / width)
+    for k in range(0, len(block), PARTS):
+        put(block, k + _WEIGHT, get(block, k + _WEIGHT) / total)
 
 
 @kernel
-def loss_slopes(outputs: np.ndarray, z_spec: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For z_spec, (labels, rows): minus the log density of y, up to a constant, and its slope at each output.
+def _unpack_table(outputs: np.ndarray, z_top: float) -> np.ndarray:
+    mixtures = blocks((outputs.shape[1] + LANES - 1) // LANES, len(outputs) // 3 * PARTS)
+    block = blocks(1, len(outputs))[0]
+    for index in range(len(mixtures)):
+        read_block(outputs, index * LANES, block)
+        unpack(block, 0.0, np.log1p(z_top), mixtures[index])
+    return mixtures
 
-    A row's slopes are summed over its labels.
+
+def from_outputs(outputs: np.ndarray, z_top: float) -> Mixtures:
+    """From a network's (outputs, rows). Their estimates are left at 0."""
+    return Mixtures(_unpack_table(outputs, z_top), np.zeros((1, outputs.shape[1]), np.float32), z_top)
+
+
+@inline
+def _add(table: np.ndarray, item: int, start: int, amount: Any) -> None:
+    store(table, item, start, load(table, item, start) + amount)
+
+
+@kernel
+def loss_gradients(outputs: np.ndarray, z_spec: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For z_spec, (labels, rows): minus the log density of y, up to a constant, and its gradient at the outputs.
+
+    A row's gradients are summed over its labels.
     """
     count = len(outputs) // 3
-    losses, slopes = np.empty_like(z_spec), np.zeros_like(outputs)
-    block, shares = _room(outputs), np.empty((count, LANES), np.float32)
+    losses, gradients = np.zeros(z_spec.shape, np.float32), np.zeros(outputs.shape, np.float32)
+    scratch = blocks(2, PARTS * count)
+    block, terms = scratch[0], scratch[1]
     for start in range(0, outputs.shape[1], LANES):
-        _unpack(outputs, start, -np.inf, np.inf, block)
+        read_block(outputs, start, terms)
+        unpack(terms, -np.inf, np.inf, block)
         for label in range(len(z_spec)):
             y = log(load(z_spec, label, start) + 1.0)
             # The floor lets a wrong label go, where it would otherwise drag a component after it.
             density = splat(1e-6)
-            for k in range(count):
-                t = (y - _part(block, k, _MEAN)) * _part(block, k, _SHARPNESS)
-                term = _part(block, k, _WEIGHT) * _part(block, k, _SHARPNESS) * exp(maximum(t * t * -0.5, -25.0))
-                store(shares, k, 0, term)
-                density += term
+            for k in range(0, len(block), PARTS):
+                put(terms, k, _term(block, k, y))
+                density += get(terms, k)
             store(losses, label, start, 0.0 - log(density))
             inverse = 1.0 / density
-            for k in range(count):
-                share, sharpness = load(shares, k, 0) * inverse, _part(block, k, _SHARPNESS)
+            for component in range(count):
+                k = PARTS * component
+                share, sharpness = get(terms, k) * inverse, get(block, k + _SHARPNESS)
                 share = where(share > 1e-10, share, 0.0)
-                t = (y - _part(block, k, _MEAN)) * sharpness
-                _add(slopes, k, start, _part(block, k, _WEIGHT) * (1.0 - 1e-6 * inverse) - share)
-                _add(slopes, count + k, start, share * t * sharpness * -MEAN_SCALE)
-                _add(slopes, 2 * count + k, start, share * (1.0 - t * t) * (1.0 - _NARROWEST * sharpness))
-    return losses, slopes
+                t = (y - get(block, k + _MEAN)) * sharpness
+                _add(gradients, component, start, get(block, k + _WEIGHT) * (1.0 - 1e-6 * inverse) - share)
+                _add(gradients, count + component, start, share * t * sharpness * -MEAN_SCALE)
+                _add(gradients, 2 * count + component, start, share * (1.0 - t * t) * (1.0 - _NARROWEST * sharpness))
+    return losses, gradients
 
 
 @inline
-def _smooth(block: np.ndarray, smoothed: np.ndarray, variance: float) -> None:
-    for k in range(len(block) // 4):
-        width = _part(block, k, _WIDTH)
+def _term(block: np.ndarray, k: int, y: Any) -> Any:
+    """One component's density at y, times √(2π)."""
+    t = (y - get(block, k + _MEAN)) * get(block, k + _SHARPNESS)
+    return get(block, k + _WEIGHT) * get(block, k + _SHARPNESS) * exp(maximum(t * t * -0.5, -25.0))
+
+
+@subroutine
+def _mass_below(block: np.ndarray, y: Any) -> Any:
+    mass = splat(0.0)
+    for k in range(0, len(block), PARTS):
+        mass += get(block, k + _WEIGHT) * normal_cdf((y - get(block, k + _MEAN)) * get(block, k + _SHARPNESS))
+    return mass
+
+
+@inline
+def _ends(block: np.ndarray, z_top: float) -> tuple[Any, Any]:
+    """The mass below z = 0, and that between there and the top."""
+    below = _mass_below(block, splat(0.0))
+    return below, _mass_below(block, splat(np.log1p(z_top))) - below
+
+
+@inline
+def weigh(block: np.ndarray, share: Any, z_top: float) -> None:
+    """Scale one kind's components so that they hold `share` of a mixture of kinds, once that is cut off."""
+    factor = share / _ends(block, z_top)[1]
+    for k in range(0, len(block), PARTS):
+        put(block, k + _WEIGHT, get(block, k + _WEIGHT) * factor)
+
+
+@subroutine
+def _smooth(block: np.ndarray, smoothed: np.ndarray, variance: Any) -> None:
+    for k in range(0, len(block), PARTS):
+        width = get(block, k + _WIDTH)
         sharpness = 1.0 / sqrt(width * width + variance)
-        store(smoothed, 4 * k + _WEIGHT, 0, _part(block, k, _WEIGHT) * sharpness)
-        store(smoothed, 4 * k + _MEAN, 0, _part(block, k, _MEAN))
-        store(smoothed, 4 * k + _SHARPNESS, 0, sharpness * sharpness * (0.5 / 16))
-
-
-@inline
-def _shift(smoothed: np.ndarray, y: Any) -> Any:
-    """The next y of a mean shift."""
-    pull, pulled = splat(0.0), splat(0.0)
-    for k in range(len(smoothed) // 4):
-        mean, precision = _part(smoothed, k, _MEAN), _part(smoothed, k, _SHARPNESS)
-        term = _part(smoothed, k, _WEIGHT) * precision * _bell(y - mean, precision)
-        pull += term
-        pulled += term * mean
-    return pulled / pull
+        put(smoothed, k + _WEIGHT, get(block, k + _WEIGHT) * sharpness)
+        put(smoothed, k + _MEAN, get(block, k + _MEAN))
+        put(smoothed, k + _SHARPNESS, sharpness * sharpness * (0.5 / 16))
 
 
 @inline
@@ -136,21 +175,33 @@ def _bell(gap: Any, precision: Any) -> Any:
     return value
 
 
-@inline
+@subroutine
+def _shift(smoothed: np.ndarray, y: Any) -> Any:
+    """The next y of a mean shift."""
+    pull, pulled = splat(0.0), splat(0.0)
+    for k in range(0, len(smoothed), PARTS):
+        mean, precision = get(smoothed, k + _MEAN), get(smoothed, k + _SHARPNESS)
+        term = get(smoothed, k + _WEIGHT) * precision * _bell(y - mean, precision)
+        pull += term
+        pulled += term * mean
+    return pulled / pull
+
+
+@subroutine
 def _height(smoothed: np.ndarray, y: Any) -> Any:
     """The smoothed density at y, times √(2π)."""
     height = splat(0.0)
-    for k in range(len(smoothed) // 4):
-        height += _part(smoothed, k, _WEIGHT) * _bell(y - _part(smoothed, k, _MEAN), _part(smoothed, k, _SHARPNESS))
+    for k in range(0, len(smoothed), PARTS):
+        height += get(smoothed, k + _WEIGHT) * _bell(y - get(smoothed, k + _MEAN), get(smoothed, k + _SHARPNESS))
     return height
 
 
-@inline
+@subroutine
 def _climb(smoothed: np.ndarray, avoid: Any, steps: int) -> tuple[Any, Any]:
     """Climb from the best component that is well away from `avoid`. Gives y, and the last step's length."""
     best, y = splat(-1.0), avoid
-    for start in range(len(smoothed) // 4):
-        mean = _part(smoothed, start, _MEAN)
+    for k in range(0, len(smoothed), PARTS):
+        mean = get(smoothed, k + _MEAN)
         density = _height(smoothed, mean)
         better = (density > best) & (absolute(mean - avoid) > 1.5 * _SEPARATION)
         best, y = where(better, density, best), where(better, mean, y)
@@ -161,134 +212,163 @@ def _climb(smoothed: np.ndarray, avoid: Any, steps: int) -> tuple[Any, Any]:
 
 
 @inline
-def _mass_below(block: np.ndarray, y: Any) -> Any:
-    mass = splat(0.0)
-    for k in range(len(block) // 4):
-        mass += _part(block, k, _WEIGHT) * normal_cdf((y - _part(block, k, _MEAN)) * _part(block, k, _SHARPNESS))
-    return mass
-
-
-@inline
-def _ends(block: np.ndarray, top: float) -> tuple[Any, Any]:
-    """The mass below z = 0, and that between there and the top."""
-    below = _mass_below(block, splat(0.0))
-    return below, _mass_below(block, splat(top)) - below
-
-
-@inline
-def _odds(block: np.ndarray, y: Any, top: float, inside: Any) -> Any:
-    low, high = maximum(y + np.log(0.9), 0.0), minimum(y + np.log(1.1), top)
-    return minimum(maximum((_mass_below(block, high) - _mass_below(block, low)) / inside, 0.0), 1.0)
-
-
-@inline
 def _redshift(y: Any, z_top: float) -> Any:
     return minimum(maximum(exp(y) - 1.0, 0.0), z_top)
 
 
-@kernel
-def peak(outputs: np.ndarray, z_top: float) -> np.ndarray:
-    """(1, rows): the estimate."""
-    z_phot = np.empty((1, outputs.shape[1]), np.float32)
-    block, smoothed = _room(outputs), _room(outputs)
-    for start in range(0, outputs.shape[1], LANES):
-        _unpack(outputs, start, 0.0, np.log1p(z_top), block)
-        _smooth(block, smoothed, _SMOOTHING)
-        y = _climb(smoothed, splat(-1.0), 4)[0]
-        _smooth(block, smoothed, _EDGE_SMOOTHING)
-        y += (_height(smoothed, y - np.log(0.9)) - _height(smoothed, y - np.log(1.1))) * (_LEAN / np.sqrt(2 * np.pi))
-        store(z_phot, 0, start, _redshift(y, z_top))
-    return z_phot
+@inline
+def peak(block: np.ndarray, smoothed: np.ndarray, z_top: float, follows_width: bool) -> Any:
+    """The estimate."""
+    _smooth(block, smoothed, splat(_SMOOTHING))
+    y = _climb(smoothed, splat(-1.0), np.int64(4))[0]
+    _smooth(block, smoothed, splat(_EDGE_SMOOTHING))
+    y += (_height(smoothed, y - _BELOW) - _height(smoothed, y - _ABOVE)) * (_LEAN / _ROOT_TWO_PI)
+    return _redshift(y, z_top)
+
+
+@inline
+def _blank(mixtures: Mixtures, start: int) -> Any:
+    """Added to an answer, this makes it NaN in the rows that get none."""
+    return load(mixtures.z_phot, 0, start) * 0.0
+
+
+@subroutine
+def _odds(block: np.ndarray, y: Any, z_top: float, inside: Any) -> Any:
+    low, high = maximum(y + _BELOW, 0.0), minimum(y + _ABOVE, np.log1p(z_top))
+    return minimum(maximum((_mass_below(block, high) - _mass_below(block, low)) / inside, 0.0), 1.0)
+
+
+@subroutine
+def _quantile(block: np.ndarray, share: Any, z_top: float, below: Any, inside: Any) -> Any:
+    """By bisection, which makes sure that quantiles rise."""
+    wanted = below + inside * share
+    low, width, mass_low, mass_high = splat(0.0), np.log1p(z_top), below, below + inside
+    for _ in range(12):
+        width /= 2
+        mass = _mass_below(block, low + width)
+        short = mass < wanted
+        low = where(short, low + width, low)
+        mass_low, mass_high = where(short, mass, mass_low), where(short, mass_high, mass)
+    between = minimum(maximum((wanted - mass_low) / (mass_high - mass_low), 0.0), 1.0)
+    return _redshift(low + between * width, z_top)
 
 
 @kernel
-def odds_and_second_peak(outputs: np.ndarray, z_top: float, z_phot: np.ndarray) -> np.ndarray:
-    """(2, rows): the probability within 0.1(1+z) of `z_phot`, and the second peak or NaN."""
-    result = np.empty((2, outputs.shape[1]), np.float32)
-    block, smoothed, top = _room(outputs), _room(outputs), np.log1p(z_top)
-    for start in range(0, outputs.shape[1], LANES):
-        _unpack(outputs, start, 0.0, top, block)
-        _smooth(block, smoothed, _SMOOTHING)
-        inside = _ends(block, top)[1]
-        first = log(load(z_phot, 0, start) + 1.0)
-        second, last_step = _climb(smoothed, first, 9)
+def summary(mixtures: Mixtures, result: np.ndarray) -> None:
+    """Fill (5, rows): the 16th, 50th and 84th percentiles, the odds of the estimate, and the second peak or NaN."""
+    smoothed, z_top = blocks(1, mixtures.blocks.shape[1])[0], mixtures.z_top
+    for start in range(0, result.shape[1], LANES):
+        block, blank = mixtures.blocks[start // LANES], _blank(mixtures, start)
+        below, inside = _ends(block, z_top)
+        for item in range(3):
+            store(result, item, start, _quantile(block, splat(0.16 + 0.34 * item), z_top, below, inside) + blank)
+        _smooth(block, smoothed, splat(_SMOOTHING))
+        first = log(maximum(load(mixtures.z_phot, 0, start), 0.0) + 1.0)
+        second, last_step = _climb(smoothed, first, np.int64(9))
         # A shoulder of the first peak is still sliding towards it.
         distinct = (absolute(second - first) > _SEPARATION) & (last_step < 0.002)
-        distinct = distinct & (_odds(block, second, top, inside) > _LEAST_ODDS)
-        store(result, 0, start, _odds(block, first, top, inside))
-        store(result, 1, start, where(distinct, _redshift(second, z_top), np.nan))
-    return result
+        distinct = distinct & (_odds(block, second, z_top, inside) > _LEAST_ODDS)
+        store(result, 3, start, _odds(block, first, z_top, inside) + blank)
+        store(result, 4, start, where(distinct, _redshift(second, z_top), np.nan) + blank)
 
 
 @kernel
-def cdf(outputs: np.ndarray, z_top: float, redshifts: np.ndarray) -> np.ndarray:
+def quantiles(mixtures: Mixtures, shares: np.ndarray) -> np.ndarray:
+    """Change `shares`, (points, rows) in float32, to the redshifts below which they lie."""
+    for start in range(0, shares.shape[1], LANES):
+        block = mixtures.blocks[start // LANES]
+        below, inside = _ends(block, mixtures.z_top)
+        for point in range(len(shares)):
+            z = _quantile(block, load(shares, point, start), mixtures.z_top, below, inside)
+            store(shares, point, start, z + _blank(mixtures, start))
+    return shares
+
+
+@kernel
+def cdf(mixtures: Mixtures, redshifts: np.ndarray) -> np.ndarray:
     """(points, rows) -> (points, rows): the probability below each redshift."""
-    redshifts = redshifts.astype(np.float32)
-    result = np.empty_like(redshifts)
-    block, top = _room(outputs), np.log1p(z_top)
-    for start in range(0, outputs.shape[1], LANES):
-        _unpack(outputs, start, 0.0, top, block)
-        below, inside = _ends(block, top)
-        for point in range(len(redshifts)):
-            given = load(redshifts, point, start)
+    result, z_top = redshifts.astype(np.float32), mixtures.z_top
+    for start in range(0, result.shape[1], LANES):
+        block = mixtures.blocks[start // LANES]
+        below, inside = _ends(block, z_top)
+        for point in range(len(result)):
+            given = load(result, point, start)
             z = maximum(given, 0.0)
             share = (_mass_below(block, log(minimum(z, z_top) + 1.0)) - below) / inside
             share = where(z < z_top, minimum(maximum(share, 0.0), 1.0), 1.0)
-            store(result, point, start, where(given == given, share, np.nan))
+            store(result, point, start, where(given == given, share, np.nan) + _blank(mixtures, start))
+    return result
+
+
+@kernel(nogil=False)
+def between(below: np.ndarray) -> np.ndarray:
+    """The probability between two ends, from the (2, rows) of it below them."""
+    for row in range(below.shape[1]):
+        below[1, row] = 0 if below[1, row] < below[0, row] else below[1, row] - below[0, row]
+    return below[1]
+
+
+@subroutine
+def _exponential_moment(mean: Any, variance: Any, power: float, z_top: float) -> Any:
+    """The integral of (1+z)^power times a Gaussian in y, between the ends."""
+    shifted, sharpness = mean + variance * power, 1.0 / sqrt(variance)
+    inside = normal_cdf((np.log1p(z_top) - shifted) * sharpness) - normal_cdf((0.0 - shifted) * sharpness)
+    return exp((mean + shifted) * (0.5 * power)) * inside
+
+
+@kernel
+def means(mixtures: Mixtures, result: np.ndarray) -> np.ndarray:
+    """Fill (1, rows)."""
+    for start in range(0, result.shape[1], LANES):
+        block, total = mixtures.blocks[start // LANES], _blank(mixtures, start)
+        for k in range(0, len(block), PARTS):
+            variance = get(block, k + _WIDTH) * get(block, k + _WIDTH)
+            total += get(block, k + _WEIGHT) * _exponential_moment(get(block, k + _MEAN), variance, 1.0, mixtures.z_top)
+        store(result, 0, start, total / _ends(block, mixtures.z_top)[1] - 1.0)
     return result
 
 
 @kernel
-def densities(outputs: np.ndarray, z_top: float, edges: np.ndarray) -> np.ndarray:
-    """(rows, cells): the mean of p(z) between each pair of `edges`, which rise from 0 to `z_top`."""
-    n_rows, n_cells = outputs.shape[1], len(edges) - 1
-    result = np.zeros((n_rows, n_cells), np.float32)
-    # Here the lanes hold cells, so that each component need visit only those near it.
-    cells = np.vstack((np.log1p(edges[:-1]), np.log1p(edges[1:]), 1 / np.diff(edges))).astype(np.float32)
-    block, inside, top = _room(outputs), np.empty((1, LANES), np.float32), np.log1p(z_top)
+def cde(mixtures: Mixtures, z_spec: np.ndarray) -> np.ndarray:
+    """Change `z_spec`, (1, rows) in float32, to ∫p² − 2p(z_spec). A product of two Gaussians is a third."""
+    z_top = mixtures.z_top
+    for start in range(0, z_spec.shape[1], LANES):
+        block, z = mixtures.blocks[start // LANES], load(z_spec, 0, start)
+        y, at_truth, square = log(maximum(z, 0.0) + 1.0), splat(0.0), splat(0.0)
+        for j in range(0, len(block), PARTS):
+            at_truth += _term(block, j, y)
+            first_mean, first_variance = get(block, j + _MEAN), get(block, j + _WIDTH) * get(block, j + _WIDTH)
+            for k in range(0, j + 1, PARTS):
+                gap, variance = get(block, k + _MEAN) - first_mean, get(block, k + _WIDTH) * get(block, k + _WIDTH)
+                precision = 1.0 / (first_variance + variance)
+                overlap = get(block, j + _WEIGHT) * get(block, k + _WEIGHT) * (1.0 if j == k else 2.0)
+                overlap = maximum(overlap, 1e-20) * sqrt(precision) * exp(maximum(gap * gap * precision * -0.5, -20.0))
+                share = first_variance * precision
+                square += overlap * _exponential_moment(first_mean + gap * share, variance * share, -1.0, z_top)
+        inside = _ends(block, z_top)[1]
+        at_truth = where(z > z_top, 0.0, at_truth / (z + 1.0))
+        store(z_spec, 0, start, (square / inside - at_truth * 2.0) / (inside * _ROOT_TWO_PI) + _blank(mixtures, start))
+    return z_spec
+
+
+@kernel
+def densities(mixtures: Mixtures, cells: np.ndarray) -> np.ndarray:
+    """(rows, cells): the mean of p(z) in each. `cells` is (3, cells): their ends in y, and 1 over their width in z."""
+    n_rows, n_cells = mixtures.z_phot.shape[1], cells.shape[1]
+    result, inside = np.zeros((n_rows, n_cells), np.float32), blocks(1, 1)[0]
     for start in range(0, n_rows, LANES):
-        _unpack(outputs, start, 0.0, top, block)
-        store(inside, 0, 0, _ends(block, top)[1])
+        block = mixtures.blocks[start // LANES]
+        put(inside, 0, _ends(block, mixtures.z_top)[1] + _blank(mixtures, start))
+        # Here the lanes hold cells, so that each component need visit only those near it.
         for lane in range(min(LANES, n_rows - start)):
-            for k in range(len(block) // 4):
-                weight, mean = block[4 * k + _WEIGHT, lane] / inside[0, lane], block[4 * k + _MEAN, lane]
-                reach, sharpness = 5 * block[4 * k + _WIDTH, lane], block[4 * k + _SHARPNESS, lane]
+            for k in range(0, len(block), PARTS):
+                weight, mean = block[k + _WEIGHT, lane] / inside[0, lane], block[k + _MEAN, lane]
+                reach, sharpness = 5 * block[k + _WIDTH, lane], block[k + _SHARPNESS, lane]
                 for first in range(0, n_cells if weight > 1e-7 else 0, LANES):
                     if cells[0, first] < mean + reach and cells[1, min(first + LANES, n_cells) - 1] > mean - reach:
-                        low, high = (
-                            (load(cells, 0, first) - mean) * sharpness,
-                            (load(cells, 1, first) - mean) * sharpness,
-                        )
-                        mass = maximum(normal_cdf(high) - normal_cdf(low), 0.0)
+                        low, high = load(cells, 0, first) - mean, load(cells, 1, first) - mean
+                        mass = maximum(normal_cdf(high * sharpness) - normal_cdf(low * sharpness), 0.0)
                         _add(result, start + lane, first, mass * load(cells, 2, first) * weight)
+            for cell in range(n_cells if np.isnan(inside[0, lane]) else 0):
+                result[start + lane, cell] = np.nan
     return result
-
-
-@kernel
-def quantiles(outputs: np.ndarray, z_top: float, shares: np.ndarray) -> np.ndarray:
-    """(points, rows) -> (points, rows): the inverse of `cdf`. Bisection makes sure that quantiles rise."""
-    result = np.empty_like(shares)
-    block, top = _room(outputs), np.log1p(z_top)
-    for start in range(0, outputs.shape[1], LANES):
-        _unpack(outputs, start, 0.0, top, block)
-        below, inside = _ends(block, top)
-        for point in range(len(shares)):
-            wanted = below + inside * load(shares, point, start)
-            low, width, mass_low, mass_high = splat(0.0), top, below, below + inside
-            for _ in range(12):
-                width /= 2
-                mass = _mass_below(block, low + width)
-                short = mass < wanted
-                low = where(short, low + width, low)
-                mass_low, mass_high = where(short, mass, mass_low), where(short, mass_high, mass)
-            between = minimum(maximum((wanted - mass_low) / (mass_high - mass_low), 0.0), 1.0)
-            store(result, point, start, _redshift(low + between * width, z_top))
-    return result
-
-
-@kernel
-def summary(outputs: np.ndarray, z_top: float, z_phot: np.ndarray) -> np.ndarray:
-    """(5, rows): the 16th, 50th and 84th percentiles, the odds and the second peak."""
-    shares = np.empty((3, outputs.shape[1]), np.float32)
-    shares[0], shares[1], shares[2] = 0.16, 0.5, 0.84
-    return np.concatenate((quantiles(outputs, z_top, shares), odds_and_second_peak(outputs, z_top, z_phot)))

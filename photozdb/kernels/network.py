@@ -4,120 +4,172 @@
 each layer, its (units, inputs) weights and then its biases. Rows lie along the last axis of every table.
 """
 
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
 import numpy as np
 
-from photozdb.kernels.compiled import Arrays, checked, inline, kernel, require
-from photozdb.kernels.lanes import LANES, load, maximum, splat, store, where
+from photozdb.kernels.compiled import inline, kernel, subroutine
+from photozdb.kernels.lanes import LANES, REGISTERS, blocks, exp, get, load, maximum, put, splat, store, where
+
+# Units that share each load of an input. Their sums must stay in registers, and leave some for that input.
+_UNITS = 4 if REGISTERS > 4 else 2
 
 
-def layers(parameters: np.ndarray, widths: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+def layers(parameters: np.ndarray, widths: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Views of each layer's weights and biases."""
-    return [_layer.py_func(parameters, widths, index) for index in range(len(widths) - 1)]
+    for n_in, n_out in pairwise(widths):
+        weights, biases, parameters = np.split(parameters, [n_in * n_out, (n_in + 1) * n_out])
+        yield weights.reshape(n_out, n_in), biases
 
 
 def parameter_count(widths: np.ndarray) -> int:
     return int(((widths[:-1] + 1) * widths[1:]).sum())
 
 
-class Network:
-    def __init__(self, arrays: Arrays, n_inputs: int) -> None:
-        self.widths = widths = checked(arrays, "widths", np.int64, None)
-        sound = len(widths) > 1 and ((widths > 0) & (widths <= 4096)).all() and not (widths[1:] % 4).any()
-        require(sound and widths[0] == n_inputs, "a network has impossible layers")
-        self.parameters = checked(arrays, "parameters", np.float32, parameter_count(widths))
-
-    def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        """(inputs, rows) -> (outputs, rows)."""
-        return forward(self.parameters, self.widths, inputs, workspace(self.widths, LANES))
-
-
 def workspace(widths: np.ndarray, n_rows: int) -> np.ndarray:
-    """Room for the activations of `n_rows` rows, which `backward` reads."""
+    """For the activations of `n_rows` rows, which `backward` reads."""
     return np.empty((-(-n_rows // LANES), len(widths), max(widths.tolist()), LANES), np.float32)
 
 
 @inline
-def _layer(parameters: np.ndarray, widths: np.ndarray, index: int) -> tuple[np.ndarray, np.ndarray]:
-    start = 0
-    for earlier in range(index):
-        start += (widths[earlier] + 1) * widths[earlier + 1]
-    n_in, n_out = widths[index], widths[index + 1]
-    middle = start + n_in * n_out
-    return parameters[start:middle].reshape((n_out, n_in)), parameters[middle : middle + n_out]
+def _multiply(
+    matrix: np.ndarray,
+    shape: tuple[int, int],
+    strides: tuple[int, int],
+    source: np.ndarray,
+    biases: np.ndarray,
+    floor: float,
+    target: np.ndarray,
+) -> None:
+    """target = max(matrix @ source + biases, floor), for blocks and a flat matrix."""
+    for first in range(0, shape[0], _UNITS):
+        second, third, fourth = first + 1, first + 2 % _UNITS, first + 3 % _UNITS
+        a, b = splat(biases[first]), splat(biases[second])
+        c, d = splat(biases[third]), splat(biases[fourth])
+        for inner in range(shape[1]):
+            shared, column = get(source, inner), inner * strides[1]
+            a += shared * matrix[np.uint64(first * strides[0] + column)]
+            b += shared * matrix[np.uint64(second * strides[0] + column)]
+            c += shared * matrix[np.uint64(third * strides[0] + column)]
+            d += shared * matrix[np.uint64(fourth * strides[0] + column)]
+        put(target, first, maximum(a, floor))
+        put(target, second, maximum(b, floor))
+        if _UNITS == 4:
+            put(target, third, maximum(c, floor))
+            put(target, fourth, maximum(d, floor))
 
 
 @inline
-def _add_product(left: np.ndarray, right: np.ndarray, target: np.ndarray, column: int) -> None:
-    """target += left @ right, in the lanes from `column` on. Four rows at a time share each load."""
-    for row in range(0, left.shape[0], 4):
-        a, b = load(target, row, column), load(target, row + 1, column)
-        c, d = load(target, row + 2, column), load(target, row + 3, column)
-        for inner in range(left.shape[1]):
-            shared = load(right, inner, column)
-            a += shared * left[np.uint64(row), inner]
-            b += shared * left[np.uint64(row + 1), inner]
-            c += shared * left[np.uint64(row + 2), inner]
-            d += shared * left[np.uint64(row + 3), inner]
-        store(target, row, column, a)
-        store(target, row + 1, column, b)
-        store(target, row + 2, column, c)
-        store(target, row + 3, column, d)
+def propagate(parameters: np.ndarray, widths: np.ndarray, activations: np.ndarray) -> np.ndarray:
+    """The block of outputs, from the inputs in the first block of `activations`. Layers take those blocks in turn."""
+    start, last = 0, len(widths) - 1
+    for layer in range(1, last + 1):
+        n_in, n_out = widths[layer - 1], widths[layer]
+        source, target = activations[(layer - 1) % len(activations)], activations[layer % len(activations)]
+        weights, biases = parameters[start:], parameters[start + n_in * n_out :]
+        _multiply(weights, (n_out, n_in), (n_in, 1), source, biases, 0.0 if layer < last else -np.inf, target)
+        start += (n_in + 1) * n_out
+    return activations[last % len(activations)]
 
 
 @kernel
-def forward(parameters: np.ndarray, widths: np.ndarray, inputs: np.ndarray, room: np.ndarray) -> np.ndarray:
+def forward(parameters: np.ndarray, widths: np.ndarray, inputs: np.ndarray, workspace: np.ndarray) -> np.ndarray:
+    """(inputs, rows) -> (outputs, rows)."""
     outputs = np.empty((widths[-1], inputs.shape[1]), np.float32)
-    last = len(widths) - 2
     for start in range(0, inputs.shape[1], LANES):
-        activations = room[start // LANES % len(room)]
-        source = activations[0]
-        for unit in range(widths[0]):
-            store(source, unit, 0, load(inputs, unit, start))
-        for index in range(last + 1):
-            weights, biases = _layer(parameters, widths, index)
-            target = activations[index + 1]
-            for unit in range(len(biases)):
-                store(target, unit, 0, splat(biases[unit]))
-            _add_product(weights, source, target, 0)
-            for unit in range(len(biases)):
-                if index < last:
-                    store(target, unit, 0, maximum(load(target, unit, 0), 0.0))
-                else:
-                    store(outputs, unit, start, load(target, unit, 0))
-            source = target
+        activations = workspace[start // LANES % len(workspace)]
+        read_block(inputs, start, activations[0])
+        block = propagate(parameters, widths, activations)
+        for unit in range(len(outputs)):
+            store(outputs, unit, start, get(block, unit))
     return outputs
 
 
+@inline
+def read_block(table: np.ndarray, start: int, block: np.ndarray) -> None:
+    for item in range(len(table)):
+        put(block, item, load(table, item, start))
+
+
 @kernel
-def backward(parameters: np.ndarray, widths: np.ndarray, slopes: np.ndarray, room: np.ndarray) -> np.ndarray:
-    """The gradient summed over rows, from the loss's `slopes` at the outputs of the last `forward`."""
-    gradient = np.zeros_like(parameters)
-    bias_lanes = np.zeros(room.shape[1:], np.float32)
-    above, below = np.empty(room.shape[2:], np.float32), np.empty(room.shape[2:], np.float32)
-    transposed = np.zeros((LANES, room.shape[2]), np.float32)
-    for start in range(0, slopes.shape[1], LANES):
-        for unit in range(widths[-1]):
-            store(above, unit, 0, load(slopes, unit, start))
-        for index in range(len(widths) - 2, -1, -1):
-            n_in, n_out = widths[index], widths[index + 1]
-            source, bias_sums = room[start // LANES, index], bias_lanes[index]
+def backward(parameters: np.ndarray, widths: np.ndarray, at_outputs: np.ndarray, workspace: np.ndarray) -> np.ndarray:
+    """The loss's gradient summed over rows, from its gradient at the outputs of the last `forward`."""
+    widest = workspace.shape[2]
+    gradient, zeros = np.zeros((1, len(parameters)), np.float32), np.zeros((1, widest), np.float32)[0]
+    scratch, bias_sums = blocks(3, max(widest, LANES)), blocks(len(widths), widest)
+    above, product, transposed = scratch[0], scratch[1], scratch[2]
+    scratch.fill(0)
+    bias_sums.fill(0)
+    for start in range(0, at_outputs.shape[1], LANES):
+        read_block(at_outputs, start, above)
+        end = len(parameters)
+        for layer in range(len(widths) - 1, 0, -1):
+            n_in, n_out = widths[layer - 1], widths[layer]
+            end -= (n_in + 1) * n_out
+            source, sums = workspace[start // LANES, layer - 1], bias_sums[layer]
             for unit in range(n_out):
-                store(bias_sums, unit, 0, load(bias_sums, unit, 0) + load(above, unit, 0))
-            for unit in range(n_in):
-                for lane in range(LANES):
-                    transposed[lane, unit] = source[unit, lane]
-            for column in range(0, n_in, LANES):
-                _add_product(above[:n_out], transposed, _layer(gradient, widths, index)[0], column)
-            if index > 0:
-                below[:] = 0
-                _add_product(_layer(parameters, widths, index)[0].T, above, below, 0)
+                put(sums, unit, get(sums, unit) + get(above, unit))
+            # For the weights' gradient, the lanes hold inputs and the sum is over rows.
+            for first in range(0, n_in, LANES):
+                for column in range(LANES):
+                    _transpose_row(source, first + column, n_in, transposed, column)
+                _multiply(above.ravel(), (n_out, LANES), (LANES, 1), transposed, zeros, -np.inf, product)
+                for unit in range(n_out):
+                    place = end + unit * n_in + first
+                    store(gradient, 0, place, load(gradient, 0, place) + get(product, unit))
+            if layer > 1:
+                _multiply(parameters[end:], (n_in, n_out), (1, n_in), above, zeros, -np.inf, product)
                 for unit in range(n_in):
-                    store(above, unit, 0, where(load(source, unit, 0) > 0.0, load(below, unit, 0), 0.0))
-    for index in range(len(widths) - 1):
-        biases = _layer(gradient, widths, index)[1]
-        for unit in range(len(biases)):
-            biases[unit] = bias_lanes[index, unit].sum()
-    return gradient
+                    put(above, unit, where(get(source, unit) > 0.0, get(product, unit), 0.0))
+    end = 0
+    for layer in range(1, len(widths)):
+        end += (widths[layer - 1] + 1) * widths[layer]
+        for unit in range(widths[layer]):
+            for lane in range(LANES):
+                gradient[0, end - widths[layer] + unit] += bias_sums[layer, unit, lane]
+    return gradient[0]
+
+
+@inline
+def _transpose_row(source: np.ndarray, item: int, n_items: int, transposed: np.ndarray, column: int) -> None:
+    flat, place = transposed.ravel(), np.uint64(column)
+    for lane in range(LANES):
+        flat[np.uint64(lane * LANES) + place] = source[np.uint64(item), lane] if item < n_items else 0
+
+
+@subroutine
+def softmax(block: np.ndarray, count: int) -> None:
+    """Turn a classifier's outputs into the probabilities of `count` classes. The last one's logit is taken as 0."""
+    put(block, count - 1, splat(0.0))
+    highest, total = splat(0.0), splat(0.0)
+    for item in range(count):
+        highest = maximum(get(block, item), highest)
+    for item in range(count):
+        put(block, item, exp(maximum(get(block, item) - highest, -40.0)))
+        total += get(block, item)
+    for item in range(count):
+        put(block, item, get(block, item) / total)
+
+
+@inline
+def sigmoid(logit: Any) -> Any:
+    """The first probability of a `softmax` over two classes."""
+    return 1.0 / (1.0 + exp(0.0 - logit))
+
+
+@kernel
+def cross_entropy_gradients(outputs: np.ndarray, classes: np.ndarray, count: int) -> np.ndarray:
+    """At each output, for the right `classes`, (1, rows), out of `count`."""
+    gradients, block = np.zeros(outputs.shape, np.float32), blocks(1, len(outputs))[0]
+    for start in range(0, outputs.shape[1], LANES):
+        read_block(outputs, start, block)
+        softmax(block, count)
+        for item in range(count - 1):
+            error = get(block, item) - where(load(classes, 0, start) == item, 1.0, 0.0)
+            store(gradients, item, start, where(error * error > 1e-16, error, 0.0))
+    return gradients
 
 
 @kernel

@@ -1,13 +1,7 @@
 """The ways to estimate a redshift, one to a file.
 
-A point method, such as the papers', is a module with
-
-    Settings                                    a frozen dataclass: its `--param`s and their defaults
-    fit(features, z_spec, settings, seed)       -> arrays; features are (rows, features) in float32
-    load(arrays, n_features)                    -> a function from features to z_phot; checks the arrays
-    tune(features, z_spec, settings, seed)      -> better settings
-
-`mdn` gives p(z) and copes with missing bands, so it reads clean magnitudes instead.
+A method's module has `Settings`, a frozen dataclass of its `--param`s and their defaults, and `METHOD`, an
+`interface.Method`. One that gives no p(z), as the papers' do not, makes that with `stages.method`.
 """
 
 import importlib

@@ -7,7 +7,7 @@ import numpy as np
 
 from photozdb.kernels.compiled import Arrays, checked, require
 from photozdb.kernels.neighbours import Neighbours
-from photozdb.methods import tuning
+from photozdb.methods import stages, tuning
 from photozdb.methods.rows import Rows
 from photozdb.methods.settings import check_range
 
@@ -69,3 +69,6 @@ def tune(rows: Rows, settings: Settings, seed: int) -> Settings:
         return [error[min(k, len(error)) - 1] for k in GRID]
 
     return Settings(tuning.best(GRID, errors, rows, seed, settings.k))
+
+
+METHOD = stages.method(fit, load, tune)

@@ -14,7 +14,7 @@ import numpy as np
 from photozdb.errors import PhotozError
 from photozdb.kernels import rbf
 from photozdb.kernels.compiled import Arrays, checked, require
-from photozdb.methods import knn, tuning
+from photozdb.methods import knn, stages, tuning
 from photozdb.methods.rows import Rows
 from photozdb.methods.settings import check_range, one_each
 from photozdb.threads import in_threads
@@ -163,3 +163,6 @@ def tune(rows: Rows, settings: Settings, seed: int) -> Settings:
     jobs = zip(groups(rows, settings, seed), settings.c, settings.gamma, strict=True)
     chosen = [_tune_svm(group, seed, (c, gamma)) for group, c, gamma in jobs]
     return replace(settings, c=tuple(float(c) for c, _ in chosen), gamma=tuple(float(g) for _, g in chosen))
+
+
+METHOD = stages.method(fit, load, tune)

@@ -1,36 +1,26 @@
-"""`mdn`: a mixture density network, which gives p(z) and serves any pattern of missing bands.
+"""`mdn`: mixture density networks, which give p(z) and serve any pattern of missing bands, errors and features.
 
-Fitting has three steps. Cross-validation chooses how much noise to add to the inputs, which is what keeps
-a network from overfitting. Several networks are then trained with that noise. Last, one network learns
-their average from redshifts drawn from them, so that an estimate costs one forward pass.
+With several kinds, p(z) = Σ p(kind | x) p(z | kind, x): one network tells the kinds, and each kind that has a
+redshift has a network of its own.
 """
 
-import functools
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from photozdb.console import Advance, progress
 from photozdb.errors import PhotozError
-from photozdb.kernels import mixture
-from photozdb.kernels.compiled import Arrays, checked, kernel, require
-from photozdb.kernels.network import Network, forward, workspace
-from photozdb.methods import descent, encoding
+from photozdb.kernels import prediction
+from photozdb.kernels.compiled import Arrays, checked, read_only, require
+from photozdb.kernels.mixture import Mixtures
+from photozdb.kernels.neighbours import Neighbours
+from photozdb.kernels.prediction import Network
+from photozdb.methods import classifier, density
+from photozdb.methods.interface import Fitted, Method, Training, serves
 from photozdb.methods.settings import check_range
-from photozdb.photometry.features import Photometry
-from photozdb.threads import in_threads
-
-_JITTERS = 0.012 * 1.33 ** np.arange(15)
-# Averaging networks smooths too, so they need less noise than one network does.
-_FOR_ENSEMBLE = 0.8
-_FOLDS = 6
-# Two folds are scored, and more until they hold this many rows.
-_VALIDATION_ROWS = 8_000
-# The share of redshifts that one network's 68 % intervals should hold. Averaging networks adds the rest.
-_COVERAGE = 0.665
-# Redshifts drawn for each row that the last network sees, evenly spread over its p(z).
-_DRAWS = 4
+from photozdb.photometry.features import Photometry, encode, learn_scale
+from photozdb.photometry.kinds import GALAXY, KINDS, STAR, UNKNOWN
 
 
 @dataclass(frozen=True)
@@ -38,7 +28,7 @@ class Settings:
     components: int = 12
     width: int = 48  # of the last network. Those that it learns from have 16 more units a layer
     nets: int = 4
-    steps: int = 0  # for each network; 0 chooses it from the number of rows
+    steps: int = 0  # for each network; 0 chooses it from the number of objects
 
     def __post_init__(self) -> None:
         check_range(self, components=(4, 32), width=(4, 512), nets=(1, 64), steps=(0, 10**7))
@@ -46,143 +36,80 @@ class Settings:
             raise PhotozError("parameters components and width must be multiples of 4.")
 
 
-class Predictor:
-    def __init__(self, arrays: Arrays, photometry: Photometry) -> None:
-        self._encode = encoding.Encoder(arrays, photometry)
-        self._network = Network(arrays, 2 * len(photometry.bands))
-        self.z_top = float(checked(arrays, "z_top", np.float64, 1)[0])
-        require(self._network.widths[-1] % 3 == 0 and 0.1 < self.z_top < 100, "the mixture is malformed")
-
-    def __call__(self, clean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mixture of each row, as the kernels in `mixture` take it, and its peak as (1, rows)."""
-        net = self._network
-        return _predict(net.parameters, net.widths, self._encode(clean), workspace(net.widths, 1), self.z_top)
+def _two_thirds(size: int) -> int:
+    return 4 * math.ceil(size / 6)
 
 
-@kernel
-def _predict(
-    parameters: np.ndarray, widths: np.ndarray, inputs: np.ndarray, room: np.ndarray, z_top: float
-) -> tuple[np.ndarray, np.ndarray]:
-    outputs = forward(parameters, widths, inputs, room)
-    return outputs, mixture.peak(outputs, z_top)
+def _with_redshifts(kinds: list[int]) -> list[int]:
+    return [kind for kind in kinds if kind != STAR] or [UNKNOWN]
 
 
-def fit(
-    photometry: Photometry,
-    optional: np.ndarray,
-    clean: np.ndarray,
-    z_spec: np.ndarray,
-    settings: Settings,
-    seed: int,
-) -> Arrays:
-    scale = encoding.learn(photometry, clean)
-    steps = settings.steps or int(np.clip(0.45 * len(z_spec), 500, 60_000))
-    # About what three rounds of cross-validation, the ensemble and the last network will take.
-    with progress("Training", steps * (3 * _folds_scored(len(z_spec)) + settings.nets + 3)) as advance:
-        encode, sample = encoding.Encoder(scale, photometry), encoding.Sampler(clean, optional)
-        copies = _copies(encode(clean), clean[optional])
-        trainer = _Trainer(encode, sample, clean, copies, z_spec.astype(np.float32), settings, steps, seed, advance)
-        jitter, teachers = trainer.choose_jitter()
-        everything = np.arange(len(z_spec))
-        teachers += in_threads(lambda n: trainer.teacher(everything, jitter, _FOLDS + n), range(settings.nets))
-        return scale | trainer.student(teachers, jitter) | {"z_top": np.array([trainer.z_top])}
+def _assigned(training: Training, kinds: list[int]) -> np.ndarray:
+    """Each row's kind. Where that is not known, it is that of the row most like it in colours and redshift."""
+    rows, assigned = training.rows, training.kinds.copy()
+    is_labelled, is_unknown = np.isin(assigned, kinds) & np.isfinite(rows.targets), assigned == UNKNOWN
+    if len(kinds) == 1:
+        assigned[is_unknown] = kinds[0]
+    elif is_unknown.any():
+        layout = training.photometry.layout_of(training.required)
+        features = encode(rows.features.T, layout, learn_scale(rows.features.T, layout))[: len(training.required)]
+        points = np.column_stack([features.T, 5 * np.log1p(rows.targets)]).astype(np.float32, order="C")
+        assigned[is_unknown] = assigned[is_labelled][Neighbours(points[is_labelled]).query(points[is_unknown], 1)[:, 0]]
+    return assigned
 
 
-def _copies(inputs: np.ndarray, optional: np.ndarray) -> np.ndarray:
-    """How often to draw each row. A network neglects what is rare: extreme colours, and optional bands if few
-    rows have them. Since the redshift plays no part in the choice, p(z) is not biased by it."""
-    extremity = np.abs(inputs[1 : len(inputs) // 2]).max(axis=0)
-    is_rich = ~np.isnan(optional).all(axis=0)
-    return 1 + 3 * (extremity > np.percentile(extremity, 95)) + (is_rich & (is_rich.mean() < 0.5))
-
-
-def _folds_scored(n_rows: int) -> int:
-    return min(_FOLDS, 2 * math.ceil(_VALIDATION_ROWS * _FOLDS / n_rows / 2))
-
-
-@dataclass(frozen=True)
-class _Trainer:
-    encode: encoding.Encoder
-    sample: encoding.Sampler
-    clean: np.ndarray
-    copies: np.ndarray
-    z_spec: np.ndarray
-    settings: Settings
-    steps: int
-    seed: int
-    advance: Advance
-
-    @functools.cached_property
-    def z_top(self) -> float:
-        return math.ceil(2.2 * float(self.z_spec.max()) + 0.2) / 2
-
-    def choose_jitter(self) -> tuple[float, list[Network]]:
-        """Walk the ladder from a guess while the held-out loss falls. The best rung's networks are kept."""
-        fold = np.random.default_rng(self.seed).permutation(len(self.z_spec)) % _FOLDS
-        scored = range(_folds_scored(len(fold)))
-
-        @functools.cache
-        def attempt(rung: int) -> tuple[float, list[Network]]:
-            nets = in_threads(lambda k: self.teacher(np.flatnonzero(fold != k), _JITTERS[rung], k), scored)
-            outputs = np.hstack([nets[k](self.encode(self.clean.compress(fold == k, axis=1))) for k in scored])
-            truth = np.concatenate([self.z_spec[fold == k] for k in scored])[None]
-            coverage = np.mean(np.abs(mixture.cdf(outputs, self.z_top, truth) - 0.5) < 0.34)
-            # The likelihood alone is nearly flat over rungs whose intervals are too narrow or too wide.
-            return mixture.loss_slopes(outputs, truth)[0].mean() + abs(coverage - _COVERAGE), nets
-
-        rung = int(np.abs(np.log(_JITTERS / (0.07 * (8_000 / len(fold)) ** 0.45))).argmin())
-        for step in (1, -1):
-            while 0 <= rung + step < len(_JITTERS) and attempt(rung + step)[0] < attempt(rung)[0]:
-                rung += step
-        return _FOR_ENSEMBLE * _JITTERS[rung], attempt(rung)[1]
-
-    def teacher(self, rows: np.ndarray, jitter: float, number: int) -> Network:
-        pool = rows.repeat(self.copies[rows])
-
-        def draw(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-            chosen = rng.choice(pool, count)
-            return self._inputs(rng, chosen, jitter), self.z_spec[chosen]
-
-        arrays = self._train(
-            draw, number, width=self.settings.width + 16, steps=self.steps, decay=max(0.12, 1.5 * jitter)
+def _fit(training: Training, settings: Settings) -> Fitted:
+    kinds = [int(kind) for kind in np.unique(training.kinds) if kind != UNKNOWN]
+    # Stars alone are no contrast to rows of unknown kind.
+    kinds = [] if kinds == [STAR] else kinds
+    distant, z_spec = _with_redshifts(kinds), training.rows.targets
+    assigned, z_top = _assigned(training, distant), math.ceil(2.2 * float(np.nanmax(z_spec)) + 0.2) / 2
+    arrays: Arrays = {"z_top": np.array([z_top]), "follows_width": np.array([True]), "densities": {}}
+    for number, kind in enumerate(distant):
+        rows = training.rows[(assigned == kind) & np.isfinite(z_spec)]
+        # Every row pays for every network. A galaxy's p(z) is simpler than a quasar's, and takes a smaller one.
+        size: Callable[[int], int] = _two_thirds if kind == GALAXY and len(distant) > 1 else int
+        steps = settings.steps or int(np.clip(0.45 * rows.n_objects, 500, 60_000))
+        shape = density.Shape(
+            size(settings.components), size(settings.width), settings.width + 16, settings.nets, steps
         )
-        return Network(arrays, 2 * len(self.clean))
+        label = f"Learning the p(z) of a {KINDS[kind]}" if len(kinds) > 1 else "Training"
+        arrays["densities"][str(number)] = density.fit(training, rows, shape, z_top, label)
+    if len(kinds) > 1:
+        arrays["classifier"] = classifier.fit_kinds(training, kinds, _two_thirds(settings.width), 2 * settings.steps)
+        if vega := classifier.fit_vega(training):
+            arrays["vega"] = vega
+    return Fitted(arrays, [asdict(settings)], kinds)
 
-    def student(self, teachers: list[Network], jitter: float) -> Arrays:
-        pool = np.arange(len(self.z_spec)).repeat(self.copies)
 
-        def draw(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-            inputs = self._inputs(rng, rng.choice(pool, count), jitter)
-            shares = (np.arange(_DRAWS)[:, None] + rng.random(count)) / _DRAWS
-            z_drawn = np.empty((_DRAWS, count), np.float32)
-            for number, teacher in enumerate(teachers):
-                own = slice(number, None, len(teachers))
-                outputs = teacher(np.ascontiguousarray(inputs[:, own]))
-                z_drawn[:, own] = mixture.quantiles(outputs, self.z_top, shares[:, own].astype(np.float32))
-            return inputs, z_drawn
-
-        # Drawn redshifts never repeat, so this network cannot overfit and gains from a long run.
-        steps = min(6 * self.steps, self.steps + 20_000)
-        return self._train(draw, _FOLDS + self.settings.nets, width=self.settings.width, steps=steps, decay=0.01)
-
-    def _inputs(self, rng: np.random.Generator, chosen: np.ndarray, jitter: float) -> np.ndarray:
-        inputs = self.encode(self.sample(rng, chosen))
-        features = inputs[: len(self.clean)]
-        features += np.float32(jitter) * rng.standard_normal(features.shape, np.float32)
-        return inputs
-
-    def _train(self, draw: descent.Draw, number: int, *, width: int, steps: int, decay: float) -> Arrays:
-        count, y = self.settings.components, np.log1p(self.z_spec)
-        means = np.quantile(y, (np.arange(count) + 0.5) / count) / mixture.MEAN_SCALE
-        biases = np.concatenate([np.zeros(count), means, np.full(count, np.log(y.std() / 2 + 1e-3))])
-        return descent.train(
-            [2 * len(self.clean), width, width, width],
-            biases,
-            draw,
-            lambda outputs, z_spec: mixture.loss_slopes(outputs, z_spec)[1],
-            steps=steps,
-            decay=decay,
-            rate=6e-3,
-            rng=np.random.default_rng([self.seed, number]),
-            advance=self.advance,
+class Estimator:
+    def __init__(self, arrays: Arrays, photometry: Photometry, kinds: list[int]) -> None:
+        layout, distant = photometry.layout, _with_redshifts(kinds)
+        self.z_top: float | None = float(checked(arrays, "z_top", np.float64, 1)[0])
+        densities = [Network.of(arrays["densities"][str(number)], layout) for number in range(len(distant))]
+        outputs = [int(network.widths[-1]) for network in densities]
+        require(not any(count % 3 for count in outputs) and 0.1 < self.z_top < 100, "the mixture is malformed")
+        vega = Network.of(arrays.get("vega"), layout)
+        kinds_network = Network.of(arrays["classifier"] if len(kinds) > 1 else None, layout)
+        self._n_answers = prediction.P_KINDS + (len(KINDS) if len(kinds) > 1 else 0)
+        self._networks = prediction.Networks(
+            layout,
+            photometry.wise,
+            vega,
+            kinds_network,
+            read_only(np.array(kinds, np.int64)),
+            (densities[0], densities[-1]),
+            read_only(np.column_stack([serves(kinds, kind) for kind in distant]).astype(np.float32)),
+            self.z_top,
+            follows_width=bool(checked(arrays, "follows_width", np.bool_, 1)[0]),
+            n_components=sum(outputs) // 3,
+            widest=max(int(network.widths.max(initial=0)) for network in (vega, kinds_network, *densities)),
         )
+
+    def __call__(self, clean: np.ndarray, flags: np.ndarray, kinds: np.ndarray) -> tuple[np.ndarray, Mixtures]:
+        answers = np.empty((self._n_answers, len(flags)), np.float32)
+        blocks = prediction.predict(self._networks, clean, flags, kinds, answers)
+        return answers, Mixtures(blocks, answers, self._networks.z_top)
+
+
+METHOD = Method(takes_errors=True, fit=_fit, load=Estimator)

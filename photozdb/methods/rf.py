@@ -7,7 +7,7 @@ import numpy as np
 
 from photozdb.kernels.compiled import Arrays
 from photozdb.kernels.forest import Forest
-from photozdb.methods import trees
+from photozdb.methods import stages, trees
 from photozdb.methods.rows import Rows
 from photozdb.methods.settings import check_range
 from photozdb.methods.trees import DEPTH_RANGE, TREES_RANGE
@@ -33,3 +33,6 @@ def load(arrays: Arrays, n_features: int) -> Callable[[np.ndarray], np.ndarray]:
 
 def tune(rows: Rows, settings: Settings, seed: int) -> Settings:
     return Settings(*trees.tune(rows, seed, (settings.trees, settings.depth)))
+
+
+METHOD = stages.method(fit, load, tune)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
-from photozdb.methods import knn, routing
+from photozdb.methods import knn, routing, stages
 
 
 @dataclass(frozen=True)
@@ -16,3 +16,4 @@ class Settings(routing.Settings):
 
 
 fit, load, tune = partial(routing.fit, knn), partial(routing.load, knn), partial(routing.tune, knn)
+METHOD = stages.method(fit, load, tune)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
-from photozdb.methods import rf, routing
+from photozdb.methods import rf, routing, stages
 
 
 @dataclass(frozen=True)
@@ -17,3 +17,4 @@ class Settings(routing.Settings):
 
 
 fit, load, tune = partial(routing.fit, rf), partial(routing.load, rf), partial(routing.tune, rf)
+METHOD = stages.method(fit, load, tune)

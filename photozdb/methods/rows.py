@@ -4,6 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+# The places in a pool for a row of average weight.
+_POOL_SIZE = 16
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -28,6 +31,10 @@ class Rows:
         weights = None if self.weights is None else self.weights[rows]
         return Rows(self.features[rows], self.targets[rows], weights, self.groups[rows])
 
+    @property
+    def n_objects(self) -> int:
+        return len(np.unique(self.groups))
+
     def with_targets(self, targets: np.ndarray) -> "Rows":
         return replace(self, targets=targets)
 
@@ -40,15 +47,15 @@ class Rows:
         distinct, numbers = np.unique(self.groups, return_inverse=True)
         return np.random.default_rng(seed).permutation(len(distinct))[numbers]
 
-    def shuffled(self, seed: int) -> "Rows":
-        """In a random order that keeps an object's rows together."""
-        distinct, numbers = np.unique(self.groups, return_inverse=True)
-        places = np.random.default_rng(seed).permutation(len(distinct)).argsort()
-        return self[places[numbers].argsort(kind="stable")]
-
     def halves(self, seed: int) -> tuple["Rows", "Rows"]:
         """Each has half of the objects, in a random order."""
-        rows = self.shuffled(seed)
-        starts = np.flatnonzero(np.append(True, rows.groups[1:] != rows.groups[:-1]))
-        middle = np.append(starts, len(rows))[(len(starts) + 1) // 2]
+        distinct, numbers = np.unique(self.groups, return_inverse=True)
+        places = np.random.default_rng(seed).permutation(len(distinct)).argsort()[numbers]
+        rows, middle = self[places.argsort(kind="stable")], np.count_nonzero(2 * places < len(distinct))
         return rows[:middle], rows[middle:]
+
+    def pool(self, emphasis: np.ndarray | float = 1.0) -> np.ndarray:
+        """Indices to draw from, in which each row appears in proportion to its weight times `emphasis`."""
+        ends = np.cumsum(emphasis * (np.ones(len(self)) if self.weights is None else self.weights))
+        size = _POOL_SIZE * len(self)
+        return np.searchsorted(ends, (np.arange(size) + 0.5) * (ends[-1] / size)).astype(np.int32)

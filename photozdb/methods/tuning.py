@@ -21,7 +21,7 @@ def folds(rows: Rows, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
 
 def best(grid: Sequence[T], errors: Callable[[Rows, Rows], Sequence[float]], rows: Rows, seed: int, default: T) -> T:
     """The first setting with the lowest mean error. `errors(fit, score)` scores the whole grid on one fold."""
-    if len(np.unique(rows.groups)) < 2 * FOLDS:
+    if rows.n_objects < 2 * FOLDS:
         return default
     splits = folds(rows, seed)
     with progress("Tuning", FOLDS) as advance:

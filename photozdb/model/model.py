@@ -9,15 +9,16 @@ import numpy as np
 
 from photozdb import methods
 from photozdb.errors import PhotozError
-from photozdb.kernels.compiled import Arrays, require
-from photozdb.methods import contaminants, encoding, mdn, novelty, stages
-from photozdb.model import modelfile
+from photozdb.kernels.compiled import Arrays, checked, require
+from photozdb.methods import classifier, novelty
+from photozdb.methods.interface import FEWEST_ROWS, Estimator, Method, Training
+from photozdb.methods.rows import Rows
+from photozdb.model import format_1, modelfile
 from photozdb.model.objects import Objects, TrainingIndex
 from photozdb.model.sample import Sample
-from photozdb.model.signature import Signature
-from photozdb.photometry import features as photometry
-from photozdb.photometry.features import FEWEST_BANDS, MOST_BANDS, Photometry, has_enough_bands
-from photozdb.photometry.kinds import KINDS, SPELLINGS, STAR
+from photozdb.model.signature import FEWEST_BANDS, MOST_BANDS, Signature
+from photozdb.photometry.features import Photometry, has_enough_bands, learn
+from photozdb.photometry.kinds import KINDS, SPELLINGS, STAR, UNKNOWN
 
 
 @dataclass(frozen=True)
@@ -48,37 +49,29 @@ class Model:
     """Building one checks every array, so that no kernel can be led outside its memory."""
 
     def __init__(self, info: Info, arrays: Arrays) -> None:
-        names = [info.name, info.filters or "", *info.bands]
-        require(
-            all(isinstance(name, str) for name in names) and info.method in methods.NAMES,
-            "its info is malformed",
-        )
-        require(FEWEST_BANDS <= len(info.required) <= len(info.bands) <= MOST_BANDS, "its bands are malformed")
-        self.info, self.arrays = info, arrays
-        self.signature, self.required = Signature.of(asdict(info)), info.required
-        self.photometry = Photometry(arrays["photometry"], info.bands)
-        self.density: mdn.Predictor | None = None
-        self.point: stages.Stages | None = None
-        if info.method == "mdn":
-            self.density = mdn.Predictor(arrays["method"], self.photometry)
-        else:
-            self.point = stages.Stages(methods.get(info.method), arrays["method"], self.photometry)
+        self.info, self.arrays, self.signature = info, arrays, Signature.of(asdict(info))
+        names, required = [info.name, info.filters or "", *info.bands, *info.features], self.signature.required
+        require(all(isinstance(name, str) for name in names) and info.method in methods.NAMES, "its info is malformed")
+        require(FEWEST_BANDS <= len(required) <= len(info.bands) <= MOST_BANDS, "its bands are malformed")
+        kinds = [KINDS.index(kind) for kind in info.kinds]
+        require(kinds == sorted(set(kinds)) and kinds != [STAR], "its kinds are malformed")
+        self.fields = [output.field for output in self.signature.outputs]
 
-        self.encode_required = encoding.Encoder(arrays["required"], self.photometry.subset(self.required))
-        self.novelty = novelty.Novelty(arrays["novelty"], len(self.required))
-        self.classifier = None
-        self.indexes = [TrainingIndex(arrays["seen"])]
-        if "contaminants" in arrays:
-            self.classifier = contaminants.Classifier(arrays["contaminants"], len(self.required))
-            self.indexes.append(TrainingIndex(arrays["contaminants"]["seen"]))
+        self.photometry = Photometry(arrays["photometry"], info.bands)
+        require(len(self.photometry.layout.features) == len(info.features), "its features are malformed")
+        self.estimator: Estimator = methods.get(info.method).METHOD.load(arrays["method"], self.photometry, kinds)
+        self.novelty = novelty.load(arrays["novelty"], arrays.get("contaminants"), self.photometry.layout_of(required))
+        self.flagged_density, self.outlying_density = checked(arrays["novelty"], "thresholds", np.float32, 2).tolist()
+        self.indexes = [TrainingIndex(part["seen"]) for part in (arrays, arrays.get("contaminants")) if part]
 
     @classmethod
     def from_bytes(cls, content: bytes, origin: str) -> "Model":
+        """Its arrays are views of `content`, and not copies."""
         info, arrays, _ = modelfile.unpack(content, origin)
         with modelfile.reading(origin):
-            signature = Signature.of(info)
-            names = {key: list(getattr(signature, key)) for key in ("bands", "optional", "aliases")}
-            return cls(Info(**info | names), arrays)
+            if modelfile.header(content, origin)["format"] == 1:
+                info, arrays = format_1.upgraded(info, arrays)
+            return cls(Info(**info), arrays)
 
     def to_bytes(self, **changes: Any) -> bytes:
         """Its file, with these fields of its Info changed."""
@@ -100,43 +93,66 @@ class Model:
 
 
 def fit(info: Info, settings: Any, sample: Sample, *, others: Sample | None = None, tune: bool = False) -> Model:
-    """Fit `info.method` to labelled rows. `others` are contaminants."""
-    arrays: Arrays = {"photometry": photometry.learn(info.bands, info.optional, sample.magnitudes)}
-    learned = Photometry(arrays["photometry"], info.bands)
-    every_band, required = np.arange(len(info.bands)), info.required
+    """Fit `info.method` to the rows that have a redshift or a kind. `others` are contaminants."""
+    method: Method = methods.get(info.method).METHOD
+    kinds = np.full(len(sample), UNKNOWN, np.int8) if sample.inputs.kinds is None else sample.inputs.kinds
+    z_spec = np.where(kinds == STAR, np.nan, sample.z_spec)
+    sample = replace(sample, inputs=replace(sample.inputs, kinds=kinds), z_spec=z_spec)
+    sample = sample[(np.isfinite(z_spec) | (kinds != UNKNOWN)) & (sample.weights is None or sample.weights > 0)]
 
-    def usable(rows: Sample, what: str) -> tuple[np.ndarray, np.ndarray]:
-        clean = learned.clean(rows.magnitudes, every_band)[0]
-        enough = has_enough_bands(clean) & (np.isfinite(rows.z_spec) | (rows is others))
-        if enough.sum() < stages.FEWEST_ROWS:
-            raise PhotozError(
-                f"only {enough.sum()} {what} have three usable bands, and at least {stages.FEWEST_ROWS} must. "
-                "Load more rows, or choose other --bands."
-            )
-        return clean.compress(enough, axis=1), rows.z_spec[enough]
-
-    clean, z_spec = usable(sample, "training rows")
-    unwanted = usable(others, "contaminants")[0] if others is not None else None
-    if info.method == "mdn":
-        arrays["method"] = mdn.fit(learned, np.setdiff1d(every_band, required), clean, z_spec, settings, info.seed)
-        parameters = [asdict(settings)]
-    else:
-        arrays["method"], parameters = stages.fit(
-            methods.get(info.method), learned, required, clean, z_spec, settings, seed=info.seed, tune=tune
-        )
-
-    # Flags 32 and 64 rest on the required bands, which rows of either kind can be expected to have.
-    core = learned.subset(required)
-    arrays["required"] = encoding.learn(core, clean[required])
-    features = encoding.Encoder(arrays["required"], core)(clean[required])[: len(required)]
-    arrays["novelty"] = novelty.fit(features, info.seed)
-    arrays["seen"] = sample.objects.remember()
-    if others is not None and unwanted is not None:
-        classifier = contaminants.fit(core, arrays["required"], clean[required], unwanted[required], info.seed)
-        arrays["contaminants"] = classifier | {"seen": others.objects.remember()}
-    return Model(
-        replace(
-            info, parameters=parameters, source=info.source | ({"contaminants": None} if others else {}) | info.source
-        ),
-        arrays,
+    inputs, features = sample.inputs, None
+    if info.features:
+        features = np.full((len(info.features), len(sample)), np.nan) if inputs.features is None else inputs.features
+    learned = learn(
+        info.bands, info.optional, inputs.magnitudes, inputs.errors if method.takes_errors else None, features
     )
+    photometry = Photometry(learned, info.bands)
+    rows, kinds = _usable(photometry, sample)
+    has_redshift = np.isfinite(rows.targets)
+    _check_enough(rows[has_redshift], "training objects with a redshift")
+    # A kind that is too rare to learn is left unnamed.
+    for kind in range(len(KINDS)):
+        if rows[(kinds == kind) & (has_redshift | (kind == STAR))].n_objects < FEWEST_ROWS:
+            kinds[kinds == kind] = UNKNOWN
+    is_labelled = has_redshift | (kinds != UNKNOWN)
+    training = Training(photometry, info.required, rows[is_labelled], kinds[is_labelled], info.seed, tune)
+    if others is not None:
+        contaminants = _usable(photometry, others)[0]
+        _check_enough(contaminants, "contaminants")
+
+    fitted = method.fit(training, settings)
+    # Stars are familiar only to a model that knows them.
+    familiar = training.rows if len(fitted.kinds) > 1 else rows[has_redshift]
+    arrays = {
+        "photometry": learned,
+        "method": fitted.arrays,
+        "novelty": novelty.fit(familiar, photometry.layout_of(info.required), info.seed),
+        "seen": sample.objects.remember(),
+    }
+    source = info.source
+    if others is not None:
+        arrays["contaminants"] = classifier.fit_contaminants(training, contaminants) | {
+            "seen": others.objects.remember()
+        }
+        source = {"contaminants": None} | source
+    names, takes_errors = [KINDS[kind] for kind in fitted.kinds], bool(len(photometry.layout.errors))
+    info = replace(info, parameters=fitted.parameters, source=source, takes_errors=takes_errors, kinds=names)
+    return Model(info, arrays)
+
+
+def _usable(photometry: Photometry, sample: Sample) -> tuple[Rows, np.ndarray]:
+    """The rows that have enough bands, with a mean weight of 1, and their kinds."""
+    inputs, weights = sample.inputs, sample.weights
+    clean = photometry.clean(inputs.magnitudes, inputs.passed, inputs.errors, inputs.features)[0]
+    is_usable = has_enough_bands(clean, photometry.layout)
+    weights = None if weights is None or len(np.unique(weights)) < 2 else weights / weights.mean()
+    kinds = np.full(len(sample), UNKNOWN, np.int8) if inputs.kinds is None else inputs.kinds
+    return Rows(clean.T, sample.z_spec, weights, sample.objects.groups())[is_usable], kinds[is_usable]
+
+
+def _check_enough(rows: Rows, what: str) -> None:
+    if rows.n_objects < FEWEST_ROWS:
+        raise PhotozError(
+            f"only {rows.n_objects} distinct {what} have three usable bands, and at least {FEWEST_ROWS} must. "
+            "Load more rows, check their ra and dec, or choose other --bands."
+        )

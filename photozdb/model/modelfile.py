@@ -12,6 +12,7 @@ import safetensors.numpy
 from photozdb.errors import PhotozError, one_line
 
 FORMAT = 2
+_TYPES = {"BOOL": "?", "I64": "<i8", "U64": "<u8", "F32": "<f4", "F64": "<f8"}
 
 
 def _flatten(arrays: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
@@ -47,33 +48,45 @@ def reading(origin: str) -> Iterator[None]:
         LookupError,
         TypeError,
         ValueError,
-        safetensors.SafetensorError,
+        RecursionError,
     ) as error:
         raise PhotozError(
             f"{origin} is damaged, or is not a photozdb model ({one_line(error)}). Export or train it again."
         ) from error
 
 
+def _tensors(content: bytes) -> tuple[dict[str, Any], memoryview]:
+    """A safetensors file is a length, that much JSON, and the arrays' bytes. Its library reads metadata from files
+    only, and copies every array, of which a forest's may be half a gigabyte."""
+    end = 8 + int.from_bytes(content[:8], "little")
+    return json.loads(bytes(content[8:end])), memoryview(content)[end:]
+
+
 def header(content: bytes, origin: str) -> dict[str, Any]:
     """`format`, `sha256` and `info`."""
     with reading(origin):
-        # safetensors reads metadata from files only, so find its JSON here: a length, then the text.
-        text = content[8 : 8 + int.from_bytes(content[:8], "little")]
-        found: dict[str, Any] = json.loads(json.loads(text)["__metadata__"]["photozdb"])
-        if found["format"] > FORMAT:
+        entry: dict[str, Any] = json.loads(_tensors(content)[0]["__metadata__"]["photozdb"])
+        if entry["format"] > FORMAT:
             raise PhotozError(
-                f"{origin} has model format {found['format']}, and this photozdb reads up to {FORMAT}. "
+                f"{origin} has model format {entry['format']}, and this photozdb reads up to {FORMAT}. "
                 "Upgrade photozdb."
             )
-        return found
+        return entry
 
 
 def unpack(content: bytes, origin: str) -> tuple[dict[str, Any], dict[str, Any], str]:
-    """The info, the tree of arrays and the hash, which is checked."""
-    found = header(content, origin)
+    """The info, the tree of arrays, which are views of `content`, and the hash, which is checked."""
+    entry = header(content, origin)
     with reading(origin):
-        flat = safetensors.numpy.load(content)
-        if _digest(found["info"], flat) != found["sha256"]:
+        tensors, buffer = _tensors(content)
+        flat = {
+            name: np.frombuffer(buffer[slice(*tensor["data_offsets"])], _TYPES[tensor["dtype"]]).reshape(
+                tensor["shape"]
+            )
+            for name, tensor in tensors.items()
+            if name != "__metadata__"
+        }
+        if _digest(entry["info"], flat) != entry["sha256"]:
             raise ValueError("its checksum does not match")
         arrays: dict[str, Any] = {}
         for path, array in flat.items():
@@ -82,4 +95,4 @@ def unpack(content: bytes, origin: str) -> tuple[dict[str, Any], dict[str, Any],
             for folder in folders:
                 parent = parent.setdefault(folder, {})
             parent[name] = array
-        return found["info"], arrays, found["sha256"]
+        return entry["info"], arrays, entry["sha256"]

@@ -1,7 +1,6 @@
 """Magnitudes to features and flags: the same code in training and in SQL.
 
-Magnitudes are (bands, rows) tables of corrected AB values. In a *clean* table, NaN means not observed,
-99 means not detected, and any other value is one that the model can use.
+Magnitudes are (bands, rows) tables of corrected AB values. `kernels.inputs` describes a clean table.
 """
 
 import enum
@@ -9,43 +8,35 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from photozdb.kernels.compiled import Arrays, brief, checked
-from photozdb.kernels.lanes import LANES, load, splat, store, where
-from photozdb.photometry.bands import reference_band
+from photozdb.errors import PhotozError
+from photozdb.kernels import inputs
+from photozdb.kernels.compiled import Arrays, checked, read_only, require
+from photozdb.kernels.inputs import NOT_DETECTED, VEGA_WEIGHTS, Layout
+from photozdb.photometry.bands import WISE, reference_band, short_name
 
-NOT_DETECTED = 99.0
-FEWEST_BANDS, MOST_BANDS = 3, 32
 # An optional band with fewer detections than this is not learned, and all its values are out of range.
 FEWEST_DETECTIONS = 50
 # How far beyond its 0.1th and 99.9th training percentiles a band is still believed.
 _MARGIN = 4.0
-# The Vega tests, as weights of W1 and W2: (z−W1) + 1.63 (W1−W2), z−W1 and z−W2.
-_VEGA_WEIGHTS = np.array([[0.63, -1.63], [-1.0, 0.0], [0.0, -1.0]])
+# Nine in ten of a band's values must lie between these, or they are not magnitudes.
+_BRIGHTEST, _FAINTEST = 4, 40
 # Mistaking Vega for AB raises each test by more than twice this, so no limit need lie nearer the median.
 _VEGA_HEADROOM = 1.3
-_LOW, _HIGH, _FAINT, _TYPICAL = range(4)
+_UNSCALED, _NO_ROWS = read_only(np.empty((2, 0), np.float32)), read_only(np.empty(0, np.int64))
 
 
 class Flag(enum.IntFlag):
-    MISSING = 1
-    NOT_DETECTED = 2
-    OUT_OF_RANGE = 4
-    VEGA = 8
-    NO_ESTIMATE = 16
-    UNFAMILIAR = 32
-    CONTAMINANT = 64
-
-
-# numba reads plain integers as constants.
-_MISSING, _UNDETECTED, _OUT_OF_RANGE, _VEGA, _NO_ESTIMATE = map(int, list(Flag)[:5])
-
-
-def _reference(bands: Sequence[str]) -> int:
-    return reference_band(bands)
+    MISSING = inputs.FLAG_MISSING
+    NOT_DETECTED = inputs.FLAG_NOT_DETECTED
+    OUT_OF_RANGE = inputs.FLAG_OUT_OF_RANGE
+    VEGA = inputs.FLAG_VEGA
+    NO_ESTIMATE = inputs.FLAG_NO_ESTIMATE
+    UNFAMILIAR = inputs.FLAG_UNFAMILIAR
+    CONTAMINANT = inputs.FLAG_CONTAMINANT
 
 
 def _wise(bands: Sequence[str]) -> tuple[int, int]:
-    w1, w2 = (bands.index(name) if name in bands else -1 for name in ("w1", "w2"))
+    w1, w2 = (bands.index(name) if name in bands else -1 for name in WISE)
     return w1, w2
 
 
@@ -53,122 +44,132 @@ def is_detected(magnitudes: np.ndarray) -> np.ndarray:
     return (magnitudes > 0) & (magnitudes < NOT_DETECTED)
 
 
-def learn(bands: Sequence[str], optional: Sequence[str], magnitudes: np.ndarray) -> Arrays:
-    """Each band's range, faint limit and typical value, and the limits of the Vega tests."""
+def _check_magnitudes(band: str, values: np.ndarray) -> None:
+    given = values[np.isfinite(values) & (values > 0) & (np.floor(values) != NOT_DETECTED)]
+    if np.count_nonzero((given < _BRIGHTEST) | (given > _FAINTEST)) > len(given) / 10:
+        low, high = np.percentile(given, [5, 95])
+        raise PhotozError(
+            f"the values of band {band} are not magnitudes: most lie between {low:.3g} and {high:.3g}. "
+            "If they are fluxes, say so with: photozdb load ... --flux-unit UNIT"
+        )
+
+
+def learn(
+    bands: Sequence[str],
+    optional: Sequence[str],
+    magnitudes: np.ndarray,
+    errors: np.ndarray | None = None,
+    features: np.ndarray | None = None,
+) -> Arrays:
+    """Each band's range, faint limit and typical value; the Vega tests; who has errors; and each feature's scale."""
     detected = np.where(is_detected(magnitudes), magnitudes, np.nan)
     limits = np.zeros((4, len(bands)), np.float32)
     for band, values in enumerate(detected):
+        _check_magnitudes(bands[band], magnitudes[band])
         values = values[np.isfinite(values)]
         if len(values) >= (FEWEST_DETECTIONS if bands[band] in optional else 1):
             bright, typical, faint = np.percentile(values, [0.1, 50, 99.9])
             limits[:, band] = max(bright - _MARGIN, 0), faint + _MARGIN, faint, typical
 
-    vega = np.full((len(bands), len(_VEGA_WEIGHTS)), NOT_DETECTED, np.float32)
-    wise = [detected[band] if band >= 0 else np.full(detected.shape[1], np.nan) for band in _wise(bands)]
-    for test, weights in enumerate(_VEGA_WEIGHTS):
-        infrared = sum(weight * values for weight, values in zip(weights, wise, strict=True) if weight)
+    reference, has_errors = reference_band(bands), np.zeros(len(bands), bool)
+    if errors is not None:
+        has_errors = (is_detected(errors) & is_detected(magnitudes)).sum(axis=1) >= FEWEST_DETECTIONS
+    return {
+        "limits": limits,
+        "vega": _vega_limits(detected, _wise(bands)),
+        "r_band": np.array([reference if short_name(bands[reference]) == "r" else -1], np.int64),
+        "has_errors": has_errors,
+    } | ({} if features is None else {"features": np.column_stack([_feature_scale(values) for values in features])})
+
+
+def _vega_limits(detected: np.ndarray, wise: tuple[int, int]) -> np.ndarray:
+    """(bands, tests): the most that each test may give, when it is made against that band."""
+    limits = np.full((len(detected), len(VEGA_WEIGHTS)), NOT_DETECTED, np.float32)
+    w1_w2 = [detected[band] if band >= 0 else np.full(detected.shape[1], np.nan) for band in wise]
+    for test, weights in enumerate(VEGA_WEIGHTS):
+        infrared = sum(weight * values for weight, values in zip(weights, w1_w2, strict=True) if weight)
         for band, values in enumerate(detected + infrared):
             if np.isfinite(values).any():
                 median, high = np.nanpercentile(values, [50, 99.8])
-                vega[band, test] = max(high, median + _VEGA_HEADROOM)
-    return {"limits": limits, "vega": vega}
+                limits[band, test] = max(high, median + _VEGA_HEADROOM)
+    return limits
+
+
+def _feature_scale(values: np.ndarray) -> tuple[float, float]:
+    """The median, and the typical distance from it of the values that differ, as a flag's rare 1s do."""
+    values = values[np.isfinite(values)]
+    centre = float(np.percentile(values, 50, method="lower")) if len(values) else 0.0
+    distances = np.abs(values[values != centre] - centre)
+    return centre, 2 * float(np.median(distances)) if len(distances) else 1.0
 
 
 class Photometry:
-    """What a model has learned of its bands."""
+    """What a model has learned of its bands, their errors and its further features."""
 
     def __init__(self, arrays: Arrays, bands: Sequence[str]) -> None:
-        self.bands = tuple(bands)
+        self.bands, self.wise = tuple(bands), _wise(bands)
         self._limits = checked(arrays, "limits", np.float32, 4, len(bands))
-        self._vega = checked(arrays, "vega", np.float32, len(bands), len(_VEGA_WEIGHTS))
-        self._reference, self.wise = _reference(self.bands), _wise(self.bands)
+        self._vega = checked(arrays, "vega", np.float32, len(bands), len(VEGA_WEIGHTS))
+        self._r_band = int(checked(arrays, "r_band", np.int64, 1)[0])
+        self._has_errors = checked(arrays, "has_errors", np.bool_, len(bands))
+        self._scale = checked(arrays, "features", np.float64, 2, None) if "features" in arrays else np.empty((2, 0))
+        require((self._scale[1] > 0).all(), "a feature has no scale")
 
-    def subset(self, indices: np.ndarray) -> "Photometry":
-        arrays = {"limits": np.ascontiguousarray(self._limits[:, indices]), "vega": self._vega[indices]}
-        return Photometry(arrays, [self.bands[index] for index in indices])
+        first_feature = len(bands) * (2 if self._has_errors.any() else 1)
+        self._height = first_feature + self._scale.shape[1]
+        every_band, errors, features = map(read_only, np.split(np.arange(self._height), [len(bands), first_feature]))
+        # All that a clean table holds.
+        self.layout = self.layout_of(every_band)._replace(errors=errors, features=features)
 
-    def clean(self, magnitudes: np.ndarray, passed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The clean table of every band, and each row's flags, from float64 magnitudes of the bands `passed`."""
-        return _clean(magnitudes, passed, self._limits, self._vega, *self.wise)
+    def layout_of(self, bands: np.ndarray) -> Layout:
+        """These bands alone. The magnitude that goes with their colours is r, or else the middle one."""
+        reference = bands.tolist().index(self._r_band) if self._r_band in bands else len(bands) // 2
+        return Layout(read_only(bands), _NO_ROWS, _NO_ROWS, reference, self._limits)
+
+    def clean(
+        self,
+        magnitudes: np.ndarray,
+        passed: np.ndarray,
+        errors: np.ndarray | None = None,
+        features: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The clean table, and each row's flags so far, from float64 tables as in `Inputs`."""
+        n_rows, contiguous = magnitudes.shape[1], np.ascontiguousarray
+        clean, (flags, anchors) = np.empty((self._height, n_rows), np.float32), np.empty((2, n_rows), np.int32)
+        inputs.clean_magnitudes(
+            contiguous(magnitudes), passed, self._limits, self._vega, self.wise, clean, flags, anchors
+        )
+        if errors is not None and len(self.layout.errors):
+            inputs.clean_errors(contiguous(errors), passed, self._limits, self._has_errors, clean)
+        if features is not None and len(self.layout.features):
+            inputs.clean_features(contiguous(features), self._scale, clean)
+        return clean, flags
 
     def features(self, clean: np.ndarray) -> np.ndarray:
-        """(bands, rows): the reference magnitude, then the colours of adjacent bands.
-
-        A band that was not detected takes its faint limit. One that was not observed takes a typical colour
-        with its nearest observed neighbour.
-        """
-        return _features(clean, self._limits, self._reference)
+        """(bands, rows): the reference magnitude, then the colours of adjacent bands."""
+        return encode(clean, self.layout_of(self.layout.bands))[: len(self.bands)]
 
 
-@brief
-def _clean(
-    magnitudes: np.ndarray, passed: np.ndarray, limits: np.ndarray, vega: np.ndarray, w1: int, w2: int
-) -> tuple[np.ndarray, np.ndarray]:
-    n_rows = magnitudes.shape[1]
-    clean = np.full((limits.shape[1], n_rows), np.nan, np.float32)
-    flags = np.zeros(n_rows, np.int32)
-    # The reddest detected band short of WISE, against which the Vega tests are made.
-    anchors = np.full(n_rows, -1, np.int32)
-    for position, band in enumerate(passed):
-        low, high = limits[_LOW, band], limits[_HIGH, band]
-        can_anchor = band < (w1 if w1 >= 0 else w2)
-        values, target = magnitudes[position], clean[band]
-        for row in range(n_rows):
-            value = values[row]
-            missing = not value > 0
-            usable = (value > low) & (value < high)
-            undetected = (value >= NOT_DETECTED) & (value < NOT_DETECTED + 1) & (high > 0)
-            target[row] = NOT_DETECTED if undetected else value if usable else np.nan
-            flags[row] |= _UNDETECTED if undetected else 0 if usable else _MISSING if missing else _OUT_OF_RANGE
-            anchors[row] = band if usable & can_anchor else anchors[row]
-
-    for row in range(n_rows):
-        first = clean[w1, row] if w1 >= 0 else np.nan
-        second = clean[w2, row] if w2 >= 0 else np.nan
-        has_first, has_second = first < NOT_DETECTED, second < NOT_DETECTED
-        if anchors[row] >= 0 and (has_first or has_second):
-            test = 0 if has_first and has_second else 1 if has_first else 2
-            infrared = _VEGA_WEIGHTS[test, 0] * first if has_first else 0.0
-            infrared += _VEGA_WEIGHTS[test, 1] * second if has_second else 0.0
-            if clean[anchors[row], row] + infrared > vega[anchors[row], test]:
-                flags[row] |= _VEGA
-                for band in (w1, w2):
-                    if band >= 0:
-                        clean[band, row] = np.nan
-    for row, is_enough in enumerate(has_enough_bands(clean)):
-        flags[row] |= 0 if is_enough else _NO_ESTIMATE
-    return clean, flags
+def encode(clean: np.ndarray, layout: Layout, scale: np.ndarray = _UNSCALED) -> np.ndarray:
+    """(inputs, rows): what a network is given."""
+    table = np.empty((inputs.input_counts(layout)[1], clean.shape[1]), np.float32)
+    inputs.encode_table(np.ascontiguousarray(clean), layout, read_only(scale), table)
+    return table
 
 
-@brief
-def has_enough_bands(clean: np.ndarray) -> np.ndarray:
-    """Three bands observed, of which two, and so a colour, were detected."""
-    observed, detected = np.zeros((2, clean.shape[1]), np.int32)
-    for band in range(len(clean)):
-        for row in range(clean.shape[1]):
-            observed[row] += clean[band, row] > 0
-            detected[row] += clean[band, row] < NOT_DETECTED
-    return (observed >= FEWEST_BANDS) & (detected >= 2)
+def learn_scale(clean: np.ndarray, layout: Layout) -> np.ndarray:
+    """(2, measurements): the median and interquartile range of each, over the rows that really have it."""
+    detected = is_detected(clean[layout.bands])
+    is_real = [detected.any(axis=0), *detected[:-1] & detected[1:]]
+    is_real += [np.isfinite(clean[item]) for item in (*layout.errors, *layout.features)]
+    scale = np.empty((2, len(is_real)), np.float32)
+    for item, (values, real) in enumerate(zip(np.nan_to_num(encode(clean, layout)), is_real, strict=False)):
+        low, median, high = np.percentile(values[real] if real.any() else values, [25, 50, 75])
+        scale[:, item] = median, max(high - low, 0.02 if item < len(detected) else 0.5)
+    return scale
 
 
-@brief
-def _features(clean: np.ndarray, limits: np.ndarray, reference: int) -> np.ndarray:
-    features = np.empty_like(clean)
-    filled = np.empty((len(clean), LANES), np.float32)
-    for start in range(0, clean.shape[1], LANES):
-        # From red to blue, which leaves `offset` at the bluest observed band; then back, filling the gaps.
-        offset = splat(0.0)
-        for band in range(len(clean) - 1, -1, -1):
-            value = load(clean, band, start)
-            value = where(value == NOT_DETECTED, limits[_FAINT, band], value)
-            store(filled, band, 0, value)
-            offset = where(value > 0.0, value - limits[_TYPICAL, band], offset)
-        for band in range(len(clean)):
-            value = load(filled, band, 0)
-            value = where(value > 0.0, value, offset + limits[_TYPICAL, band])
-            offset = value - limits[_TYPICAL, band]
-            store(filled, band, 0, value)
-            if band > 0:
-                store(features, band, start, load(filled, band - 1, 0) - value)
-        store(features, 0, start, load(filled, reference, 0))
-    return features
+def has_enough_bands(clean: np.ndarray, layout: Layout) -> np.ndarray:
+    marks = np.empty((1, clean.shape[1]), np.float32)
+    inputs.mark_enough_bands(np.ascontiguousarray(clean), layout.bands, marks)
+    return marks[0] > 0
