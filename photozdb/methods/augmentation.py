@@ -6,13 +6,15 @@ from photozdb.kernels.inputs import NOT_DETECTED, POGSON
 from photozdb.methods.interface import Training
 from photozdb.photometry.features import is_detected
 
-# The shares of rows that are shown without their optional bands, with some of those, and with random gaps.
-_WITHOUT_OPTIONAL, _WITH_SOME_OPTIONAL, _WITH_GAPS = 0.2, 0.3, 0.08
+# The shares of rows that are shown without their optional bands, and with random gaps.
+_WITHOUT_OPTIONAL, _WITH_GAPS = 0.05, 0.08
+# The chance that an optional band is left out if it is the only one, as WISE counts, and if it is one of several.
+_ALONE_LOST, _EACH_LOST = 0.25, 0.4
 # Detection limits to impose: on what share of rows, between which percentiles of each band, and on what share of
 # the bands. A few are shallow. Many are deep, which touches only rare objects, such as dropouts.
 _LIMITS = [(0.03, 50, 99, 0.4), (0.3, 99, 99.7, 0.8)]
 # The shares of rows that are shown without errors, and with more noise: up to this many times their own.
-_WITHOUT_ERRORS, _NOISIER, _MOST_NOISE = 0.25, 0.3, 5
+_WITHOUT_ERRORS, _NOISIER, _MOST_NOISE = 0.35, 0.3, 5
 # The share of rows that are shown without features, and the share that lose some of their errors or features.
 _WITHOUT_FEATURES, _WITH_NULLS = 0.1, 0.1
 
@@ -21,9 +23,11 @@ class Augmenter:
     """Its limits come from `rows`, the (rows, items) of a clean table."""
 
     def __init__(self, training: Training, rows: np.ndarray) -> None:
-        self._layout, (self._w1, self._w2) = training.photometry.layout, training.photometry.wise
+        self._layout = training.photometry.layout
         self._n_bands = len(self._layout.bands)
         self._optional = np.setdiff1d(self._layout.bands, training.required)
+        self._wise = np.flatnonzero(np.isin(self._optional, training.photometry.wise))
+        self._chance_lost = _ALONE_LOST if len(self._optional) <= max(len(self._wise), 1) else _EACH_LOST
         detected = [values[is_detected(values)] for values in rows[:, : self._n_bands].T]
         self._depths = [
             np.column_stack([_percentiles(values, np.linspace(low, high, 64)) for values in detected])
@@ -62,13 +66,11 @@ class Augmenter:
 
     def _drop_bands(self, rng: np.random.Generator, magnitudes: np.ndarray) -> None:
         magnitudes[np.ix_(_some(rng, magnitudes, _WITHOUT_OPTIONAL), self._optional)] = np.nan
-        partial = _some(rng, magnitudes, _WITH_SOME_OPTIONAL)
-        is_lost = rng.random((len(partial), self._n_bands)) < 0.5
-        if min(self._w1, self._w2) >= 0:
+        is_lost = rng.random((len(magnitudes), len(self._optional)), np.float32) < self._chance_lost
+        if len(self._wise) == 2:
             # W1 and W2 mostly come together.
-            is_lost[:, self._w2] = is_lost[:, self._w1] ^ (rng.random(len(partial)) < 0.2)
-        places, bands = np.nonzero(is_lost[:, self._optional])
-        magnitudes[partial[places], self._optional[bands]] = np.nan
+            is_lost[:, self._wise[1]] = is_lost[:, self._wise[0]] ^ (rng.random(len(magnitudes)) < 0.05)
+        magnitudes[:, self._optional] = np.where(is_lost, np.nan, magnitudes[:, self._optional])
 
         # Keep from three bands to all but one, mostly the latter. Rows that have gaps already keep three too.
         gapped = _some(rng, magnitudes, _WITH_GAPS)

@@ -41,17 +41,20 @@ class Shape:
     teachers_width: int
     nets: int
     steps: int
+    # 0 has cross-validation choose it.
+    jitter: float
 
 
-def fit(training: Training, rows: Rows, shape: Shape, z_top: float, label: str) -> Arrays:
+def fit(training: Training, rows: Rows, shape: Shape, z_top: float, label: str) -> tuple[Arrays, float]:
+    """The network, and the jitter that it was trained with."""
     n_scored = min(_FOLDS, 2 * math.ceil(_VALIDATION_OBJECTS * _FOLDS / rows.n_objects / 2))
     # About what three rounds of cross-validation, the ensemble and the last network will take.
     with progress(label, shape.steps * (3 * n_scored + shape.nets + 3)) as advance:
         trainer = _Trainer(training, rows, shape, z_top, advance)
-        jitter, teachers = trainer.choose_jitter(n_scored)
+        jitter, teachers = (shape.jitter, []) if shape.jitter else trainer.choose_jitter(n_scored)
         everything = np.ones(len(rows), bool)
         teachers += in_threads(lambda number: trainer.teacher(everything, jitter, _FOLDS + number), range(shape.nets))
-        return trainer.student(teachers, jitter) | {"scale": trainer.scale}
+        return trainer.student(teachers, jitter) | {"scale": trainer.scale}, float(jitter)
 
 
 class _Trainer:
@@ -112,7 +115,7 @@ class _Trainer:
             return inputs, mixture.quantiles(mixture.from_outputs(outputs, self.z_top), shares)
 
         # Drawn redshifts never repeat, so this network cannot overfit and gains from a long run.
-        steps = min(6 * self.shape.steps, self.shape.steps + 20_000)
+        steps = min(6 * self.shape.steps, max(2 * self.shape.steps, self.shape.steps + 20_000))
         return self._train(draw, _FOLDS + self.shape.nets, width=self.shape.width, steps=steps, decay=0.01)
 
     def _inputs(self, rng: np.random.Generator, chosen: np.ndarray, jitter: float) -> np.ndarray:

@@ -6,7 +6,7 @@ redshift has a network of its own.
 
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from photozdb.kernels.neighbours import Neighbours
 from photozdb.kernels.prediction import Network
 from photozdb.methods import classifier, density
 from photozdb.methods.interface import Fitted, Method, Training, serves
-from photozdb.methods.settings import check_range
+from photozdb.methods.settings import check_range, one_each
 from photozdb.photometry.features import Photometry, encode, learn_scale
 from photozdb.photometry.kinds import GALAXY, KINDS, STAR, UNKNOWN
 
@@ -29,9 +29,10 @@ class Settings:
     width: int = 48  # of the last network. Those that it learns from have 16 more units a layer
     nets: int = 4
     steps: int = 0  # for each network; 0 chooses it from the number of objects
+    jitter: tuple[float, ...] = (0.0,)  # for all kinds with a redshift, or for each; 0 chooses it by cross-validation
 
     def __post_init__(self) -> None:
-        check_range(self, components=(4, 32), width=(4, 512), nets=(1, 64), steps=(0, 10**7))
+        check_range(self, components=(4, 32), width=(4, 512), nets=(1, 64), steps=(0, 10**7), jitter=(0, 2))
         if self.components % 4 or self.width % 4:
             raise PhotozError("parameters components and width must be multiples of 4.")
 
@@ -65,21 +66,24 @@ def _fit(training: Training, settings: Settings) -> Fitted:
     distant, z_spec = _with_redshifts(kinds), training.rows.targets
     assigned, z_top = _assigned(training, distant), math.ceil(2.2 * float(np.nanmax(z_spec)) + 0.2) / 2
     arrays: Arrays = {"z_top": np.array([z_top]), "follows_width": np.array([True]), "densities": {}}
-    for number, kind in enumerate(distant):
+    jitters = one_each("jitter", settings.jitter, len(distant), "kinds with a redshift")
+    chosen = []
+    for number, (kind, jitter) in enumerate(zip(distant, jitters, strict=True)):
         rows = training.rows[(assigned == kind) & np.isfinite(z_spec)]
         # Every row pays for every network. A galaxy's p(z) is simpler than a quasar's, and takes a smaller one.
         size: Callable[[int], int] = _two_thirds if kind == GALAXY and len(distant) > 1 else int
         steps = settings.steps or int(np.clip(0.45 * rows.n_objects, 500, 60_000))
         shape = density.Shape(
-            size(settings.components), size(settings.width), settings.width + 16, settings.nets, steps
+            size(settings.components), size(settings.width), settings.width + 16, settings.nets, steps, jitter
         )
         label = f"Learning the p(z) of a {KINDS[kind]}" if len(kinds) > 1 else "Training"
-        arrays["densities"][str(number)] = density.fit(training, rows, shape, z_top, label)
+        arrays["densities"][str(number)], jitter = density.fit(training, rows, shape, z_top, label)
+        chosen.append(round(jitter, 4))
     if len(kinds) > 1:
         arrays["classifier"] = classifier.fit_kinds(training, kinds, _two_thirds(settings.width), 2 * settings.steps)
         if vega := classifier.fit_vega(training):
             arrays["vega"] = vega
-    return Fitted(arrays, [asdict(settings)], kinds)
+    return Fitted(arrays, [asdict(replace(settings, jitter=tuple(chosen)))], kinds)
 
 
 class Estimator:
