@@ -92,6 +92,16 @@ def test_a_damaged_fits_file_is_refused(damage, checksum):
         rows("t.fits")
 
 
+def test_one_changed_bit_fails_a_checksum_but_a_checksum_that_astropy_left_behind_does_not():
+    hdu("A", 100, 5).writeto("t.fits", checksum=True)
+    Table.read("t.fits")[:7].write("part.fits")
+    assert "DATASUM" in fits.getheader("part.fits", 1)
+    assert len(rows("part.fits")) == 7
+    edit("t.fits", (struct.pack(">d", 50), struct.pack(">d", 51)))
+    with pytest.raises(PhotozError, match="does not match its checksum"):
+        rows("t.fits")
+
+
 @pytest.mark.parametrize("suffix", ["fits", "hdf5"])
 def test_a_table_too_wide_for_its_format_is_refused(suffix):
     table = pa.table({f"c{place}": [1.5] for place in range(1010)})

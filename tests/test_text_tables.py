@@ -79,7 +79,7 @@ LAYOUTS = {
     "spaced header over tabs": ("#zs    g     r\n1.5\t\t18.5\n0.5\t19.5\t19.25\n", "zs g r", 2),
     "a title as wide as the header": ("# My bright quasars\n# u g r\n# mag mag mag\n1.5 2.5 3.5\n", "u g r", 1),
     "EAZY": ("# id f_g e_g\n# id F1 E1\n1 1.5 0.5\n", "id f_g e_g", 1),
-    "SExtractor": ("#   1 NUMBER  Running number\n#   2 MAG_APER  Vector [mag]\n1 19.5 19.25\n", "NUMBER MAG_APER MAG_APER_1", 1),
+    "SExtractor": ("#   1 NUMBER  Running number\n#   2 MAG  Vector [mag]\n1 19.5 19.25\n", "NUMBER MAG MAG_1", 1),
     "underlined": ("id  u\n--- ----\n1   19.5\n", "id u", 1),
     "two results of SkyServer": ("#Table1\nid,u\n1,19.5\n\n#Table2\nQuery\nselect 1\n" * 2, "id u", 2),
     "text alone": ("name,class\nA,QSO\nB,STAR\n", "name class", 2),
@@ -116,6 +116,10 @@ def test_a_row_of_units_gives_the_columns_their_units():
 def test_codes_and_signs_stay_text_and_padding_goes():
     assert rows(saved("code other u\n0012 1e5 19.5\n1e5 2e5 nan\n")) == [("0012", 1e5, 19.5), ("1e5", 2e5, None)]
     assert rows(saved("sign, class, u\n-, QSO, 19.5\n-, , 20.5\n")) == [("-", "QSO", 19.5), ("-", None, 20.5)]
+
+
+def test_arrays_as_topcat_writes_them():
+    assert rows(saved('id,mags,note\n1,"(19.5, NaN, 20)",(a)\n'))[0][1][::2] == [19.5, 20]
 
 
 def test_a_cut_through_the_last_number_is_refused():

@@ -191,6 +191,8 @@ def _tidied(cell: str, dialect: Dialect) -> str:
     """A cell as a cast wants it: no padding, NULL for any spelling of it, a plain minus and decimal point."""
     bare = f"trim({cell}, ' \u00a0')"
     number = f"replace({bare}, '−', '-')"
+    if dialect.has_tuples:
+        number = f"translate({number}, '()', '[]')"
     if dialect.decimal_comma:
         number = f"replace({number}, ',', '.')"
     return f"CASE WHEN lower({bare}) NOT IN ({', '.join(map(literal, NULLS))}) THEN {number} END"

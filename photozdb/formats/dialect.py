@@ -43,6 +43,8 @@ class Dialect:
     types: Sequence[str] | None = None
     decimal_comma: bool = False
     is_padded: bool = False
+    # Whether arrays are written (1, 2), as TOPCAT writes them.
+    has_tuples: bool = False
     # Whether a line of bare delimiters is a row of NULLs. If not, it is a spreadsheet's empty row.
     keeps_empty_rows: bool = True
     sample: Sequence[Row] = field(default=(), repr=False)
@@ -88,7 +90,7 @@ def sniff(records: Iterable[str], names: Sequence[str] | None) -> Dialect:
             break
     if not lines:
         raise ValueError(NO_ROWS)
-    if any("\0" in line for line in lines.values()):
+    if "\0" in lines[min(lines)]:
         raise ValueError("it is not a table in a format that photozdb reads. If it is UTF-16, add --encoding utf-16")
     comments = {number: line.strip(" ").lstrip("#") for number, line in enumerate(head[: min(lines)]) if line.strip()}
     delimiter, width = _delimiter(list(lines.values()), list(comments.values())[-_SAMPLED_LINES:])
@@ -116,6 +118,7 @@ def sniff(records: Iterable[str], names: Sequence[str] | None) -> Dialect:
         head[:start],
         decimal_comma=_has_decimal_commas(sample, delimiter),
         is_padded=bool(unquoted) and all(f"{delimiter} " in line or f" {delimiter}" in line for line in unquoted),
+        has_tuples=any(cell.startswith("(") and "," in cell for row in sample for cell in row),
         keeps_empty_rows=not _has_identifier(sample),
         sample=sample,
     )

@@ -21,6 +21,7 @@ NOTE_KEYS = {"unit": "TUNIT", "description": "TCOMM", "ucd": "TUCD"}
 _CHUNK_BYTES = 4 * 2**20
 # What each code of TFORM stores. A complex number is read as a pair, and P and Q point into the heap.
 _DTYPES = dict(zip("LXABIJKEDCMPQ", ["u1"] * 4 + ["i2", "i4", "i8", "f4", "f8", "f4", "f8", "u4", "u8"], strict=True))
+_SUM_MODULUS = 2**32 - 1
 _DAMAGED = "It is damaged: fetch it again"
 
 
@@ -149,24 +150,24 @@ def _check_data(file: IO[bytes], header: Any, location: dict[str, Any]) -> None:
     end, size = start + width * n_rows + header.get("PCOUNT", 0), file.seek(0, os.SEEK_END)
     if size < end:
         raise EOFError(f"it ends after {min(n_rows, max(0, size - start) // width):,} of {n_rows:,} rows")
-    # A sound HDU adds up to a multiple of 2^32 - 1.
-    sums = {location["hdrLoc"]: 0} if str(header.get("CHECKSUM", "")).strip("0 ") else {}
-    sums = sums or ({start: int(header["DATASUM"])} if str(header.get("DATASUM", "")).strip("0 ") else {})
-    for first, expected in sums.items():
-        if (_word_sum(file, first, start + location["datSpan"]) - expected) % (2**32 - 1):
+    padded_end, declared = end + -(end - start) % BLOCK, str(header.get("DATASUM", "")).strip()
+    # astropy copies a table's checksums to any table made from it. They hold only if the header is as it was summed.
+    if declared.isdigit() and (_word_sum(file, location["hdrLoc"], start) + int(declared)) % _SUM_MODULUS == 0:
+        if (_word_sum(file, start, padded_end) - int(declared)) % _SUM_MODULUS:
             raise ValueError(
                 f"it does not match its checksum. {_DAMAGED}, or if you have edited it, run: fitscheck --write --force"
             )
         return
     file.seek(end)
-    if file.read(-(end - start) % BLOCK).strip(b"\0 "):
-        raise ValueError(f"its rows go on past the {n_rows:,} that its header gives. {_DAMAGED}")
-    if n_rows > 2 and header["TFIELDS"] > 3:
+    if file.read(padded_end - end).strip(b"\0 ") or file.read(8).strip(b"\0 \r\n") not in (b"", b"XTENSION"):
+        raise ValueError(f"its table does not end after the {n_rows:,} rows that its header gives. {_DAMAGED}")
+    suspect = 1 if declared else 2
+    if n_rows > suspect and header["TFIELDS"] > 3:
         file.seek(start)
         first_row = file.read(width)
-        file.seek(start + (n_rows - 2) * width)
-        if any(first_row) and not any(file.read(2 * width)):
-            raise ValueError(f"its last rows are all zeros. {_DAMAGED}, or if they are real, save it with a checksum")
+        file.seek(start + (n_rows - suspect) * width)
+        if any(first_row) and not any(file.read(suspect * width)):
+            raise ValueError(f"it ends in rows of zeros. {_DAMAGED}, or if they are real, save it with a checksum")
 
 
 def _word_sum(file: IO[bytes], start: int, end: int) -> int:
