@@ -1,13 +1,19 @@
 """Photometric noise. Tables are (bands, rows), and fluxes are in nanomaggies."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from photozdb.photometry.bands import Band
 
-MAG = 2.5 / np.log(10)
+MAG = 2.5 / math.log(10)
 NOT_DETECTED = 99.0
+# The scatter of real magnitudes about their spectrum's that errors leave out: calibration, apertures, variability.
+SCATTER = 0.015
+# The variance of a band that was not observed, in mag².
+_NO_INFORMATION = 1e6
 # The 5σ depth of each filter set's best-known survey, in AB magnitudes, by short name. WISE's is of forced photometry.
 _DEPTHS: dict[str | None, dict[str | None, float]] = {
     "sdss": {"u": 22.3, "g": 23.3, "r": 23.0, "i": 22.5, "z": 21.0},
@@ -26,11 +32,11 @@ _OTHER_DEPTH = 24.0
 
 
 def to_flux(magnitudes: np.ndarray) -> np.ndarray:
-    return np.exp((22.5 - magnitudes) / float(MAG))
+    return np.exp((22.5 - magnitudes) / MAG)
 
 
 def to_magnitude(flux: np.ndarray) -> np.ndarray:
-    return 22.5 - float(MAG) * np.log(flux)
+    return 22.5 - MAG * np.log(flux)
 
 
 def typical_sigma(bands: Sequence[Band]) -> np.ndarray:
@@ -38,27 +44,74 @@ def typical_sigma(bands: Sequence[Band]) -> np.ndarray:
     return to_flux(np.array([[_DEPTHS.get(band.filters, {}).get(band.short, _OTHER_DEPTH)] for band in bands])) / 5
 
 
-def fluxes(magnitudes: np.ndarray, errors: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """Fluxes, which are 0 if not detected and NaN if not observed, and their errors, which are NaN if unknown."""
-    is_undetected = (magnitudes >= NOT_DETECTED) & (magnitudes < NOT_DETECTED + 1)
-    flux = np.where(is_undetected, 0, to_flux(_between(magnitudes, 1, 40)))
-    errors = np.full_like(flux, np.nan) if errors is None else errors
-    return flux, np.where(is_undetected, to_flux(_between(errors, 10, 40)), flux * _between(errors, 0, 90) / MAG)
-
-
-def _between(values: np.ndarray, low: float, high: float) -> np.ndarray:
-    return np.where((values > low) & (values < high), values, np.nan)
-
-
 def asinh_magnitudes(flux: np.ndarray, sigma: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Magnitudes that any flux has, and their errors (Lupton, Gunn & Szalay 1999), softened by the flux errors."""
     length = np.sqrt(flux**2 + 4 * sigma**2)
-    return to_magnitude((flux + length) / 2), float(MAG) * sigma / length
+    return to_magnitude((flux + length) / 2), MAG * sigma / length
 
 
 def observe(
-    true: np.ndarray, sigma: np.ndarray, scatter: np.ndarray | float, rng: np.random.Generator
+    true: np.ndarray,
+    sigma: np.ndarray,
+    scatter: np.ndarray | float,
+    rng: np.random.Generator,
+    *,
+    threshold: float | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Asinh magnitudes and their errors, after `scatter` in magnitudes and noise of `sigma` in flux."""
+    """Magnitudes and their errors, after `scatter` in magnitudes and noise of `sigma` in flux.
+
+    Below a signal-to-noise ratio of `threshold`, a band is not detected. With none, magnitudes are asinh ones.
+    """
     first, second = rng.standard_normal((2, *true.shape), np.float32)
-    return asinh_magnitudes(to_flux(true + scatter * first) + sigma * second, sigma)
+    flux = to_flux(true + scatter * first) + sigma * second
+    if threshold is None:
+        return asinh_magnitudes(flux, sigma)
+    is_detected = flux > threshold * sigma
+    magnitudes = to_magnitude(np.where(is_detected, flux, sigma))
+    return np.where(is_detected, magnitudes, NOT_DETECTED), np.where(is_detected, MAG * sigma / flux, magnitudes)
+
+
+@dataclass(frozen=True)
+class Fluxes:
+    """Real rows. A flux is 0 if it was not detected and NaN if not observed, and its error is NaN if unknown."""
+
+    flux: np.ndarray
+    sigma: np.ndarray
+    scatter: np.ndarray | float = SCATTER
+
+    @classmethod
+    def of(cls, magnitudes: np.ndarray, errors: np.ndarray | None = None) -> "Fluxes":
+        def between(values: np.ndarray, low: float, high: float) -> np.ndarray:
+            return np.where((values > low) & (values < high), values, np.nan)
+
+        is_undetected = (magnitudes >= NOT_DETECTED) & (magnitudes < NOT_DETECTED + 1)
+        flux = np.where(is_undetected, 0, to_flux(between(magnitudes, 1, 40)))
+        errors = np.full_like(flux, np.nan) if errors is None else errors
+        return cls(flux, np.where(is_undetected, to_flux(between(errors, 10, 40)), flux * between(errors, 0, 90) / MAG))
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Fluxes":
+        return replace(self, flux=self.flux[:, rows], sigma=self.sigma[:, rows])
+
+    def with_sigma(self, sigma: np.ndarray) -> "Fluxes":
+        """With this in the place of unknown errors."""
+        return replace(self, sigma=np.where(np.isnan(self.sigma), sigma, self.sigma))
+
+    def residuals(self, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Observed − `expected` magnitudes, (bands, rows, cells); their variances; and their change with the flux.
+
+        Noise is Gaussian in flux. So the two are compared as asinh magnitudes, once `expected` has been scaled to the
+        row's best band, and the difference is turned back into magnitudes by the slope there.
+        """
+        is_observed = np.isfinite(self.flux)[..., None]
+        flux, sigma = (
+            np.where(is_observed, table[..., None], 1).astype(expected.dtype) for table in (self.flux, self.sigma)
+        )
+        observed, error = asinh_magnitudes(flux, sigma)
+        floor = np.where(is_observed, np.square(self.scatter)[..., None], _NO_INFORMATION).astype(expected.dtype)
+        best = (error**2 + floor)[..., 0].argmin(axis=0), np.arange(flux.shape[1])
+        shift = observed[best] - expected[best]
+        model = to_flux((expected + shift).clip(0, 40))
+        softened, model_error = asinh_magnitudes(model, sigma)
+        slope = np.where(is_observed, (model * model_error / (MAG * sigma)).clip(1e-3), 1)
+        residuals = np.where(is_observed, shift + (observed - softened) / slope, 0)
+        return residuals, (error / slope) ** 2 + floor, error / (sigma * slope)

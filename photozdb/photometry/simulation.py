@@ -37,12 +37,12 @@ def simulate(
     is_plain = filters is None and kinds is None
     names = _band_names("sdss" if filters is None else filters)
     shares = {QUASAR: 1.0} if is_plain else _shares(KINDS if kinds is None else kinds)
-    parts, bands = [_detectable(names, kind) for kind in shares], [KNOWN[name] for name in names]
+    cells, bands = _detectable(names, tuple(shares.items())), [KNOWN[name] for name in names]
     rng, sigma, batches = np.random.default_rng(seed), noise.typical_sigma(bands), []
     for start in range(0, max(rows, 1), _BATCH):
         count = min(_BATCH, rows - start)
-        true, z_spec, codes = population.draw_mixed(parts, np.array(list(shares.values())), count, rng)
-        magnitudes, errors = noise.observe(true, sigma, population.SCATTER, rng)
+        true, z_spec, codes = cells.draw(count, rng)
+        magnitudes, errors = noise.observe(true, sigma, noise.SCATTER, rng)
         ebv, lacks_wise = rng.gamma(3, 0.012, count), rng.random(count) >= wise
         columns = {
             "id": seed * 10**10 + start + np.arange(count),
@@ -56,7 +56,7 @@ def simulate(
             mask = lacks_wise if band.name in WISE else None
             columns[band.name] = pa.array(corrected - band.offset + band.coefficient * ebv, mask=mask)
             if not is_plain:
-                columns[error_name(band.name)] = pa.array(np.hypot(error, population.SCATTER), mask=mask)
+                columns[error_name(band.name)] = pa.array(np.hypot(error, noise.SCATTER), mask=mask)
         batches.append(pa.record_batch(columns | {"ebv": ebv}))
     return pa.Table.from_batches(batches)
 
@@ -89,10 +89,12 @@ def _shares(kinds: str | Iterable[str] | Mapping[str, float]) -> dict[int, float
     return {KINDS.index(SPELLINGS[word]): share for word, share in zip(words, shares, strict=True)}
 
 
-@functools.lru_cache(maxsize=12)
-def _detectable(names: tuple[str, ...], kind: int) -> Cells:
+@functools.lru_cache(maxsize=8)
+def _detectable(names: tuple[str, ...], shares: tuple[tuple[int, float], ...]) -> Cells:
     bands = [KNOWN[name] for name in names]
-    cells, limits = population.seen_through(bands, kind), noise.to_magnitude(_DETECTION * noise.typical_sigma(bands))
-    is_bright = (cells.means < limits)[: -len(WISE)].any(axis=0).reshape(cells.weights.shape)
+    cells = population.seen_through(bands, dict(shares))
+    is_bright = cells.means < noise.to_magnitude(_DETECTION * noise.typical_sigma(bands))
     # Should a survey see none of a kind, it gets them all.
-    return replace(cells, weights=cells.weights * (is_bright + 1e-9))
+    return replace(cells, weights=cells.weights * (is_bright[: -len(WISE)].any(axis=0) + 1e-9)).with_shares(
+        dict(shares)
+    )
