@@ -182,7 +182,7 @@ def test_limits(monkeypatch):
         rows(saved(start + "\n" * 2 * lines.MOST_SKIPPED))
     for above in (start, start + "1.5,2.5\n" * 30_000):
         with pytest.raises(PhotozError, match="longer than the limit of 2,000,000 characters"):
-            rows(saved(above + "1.5," + "9" * 2 * lines.MOST_CHARACTERS))
+            rows(saved(above + "1.5," + "9" * 20 * lines.MOST_CHARACTERS + "\n"))
     with pytest.raises(PhotozError, match="a quote is never closed"):
         rows(saved(start + '1.5,"x\n2.5,3.5\n'))
     monkeypatch.setattr(locations, "_SMALL_BYTES", 1_000_000)

@@ -49,7 +49,8 @@ def opened(
         dialect = ecsv.dialect(lines.records(file), names) if is_ecsv else dialects.sniff(lines.records(file), names)
         _check_last_value(path, dialect)
         thorough, skip, left_out = thorough or is_ecsv, len(dialect.heading), 0
-        if thorough or not (encoding.startswith("utf-8") and isinstance(file.newlines, str) and _is_plain(dialect)):
+        is_plain = encoding.startswith("utf-8") and isinstance(file.newlines, str) and _is_plain(dialect)
+        if thorough or not (is_plain and lines.seems_within_limits(path)):
             file.seek(0)
             path, skip = folder / "tidied", 0
             quoted = lines.QUOTED_AMONG_SPACES if is_ecsv and dialect.delimiter == WHITESPACE else lines.QUOTED

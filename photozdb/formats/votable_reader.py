@@ -40,7 +40,7 @@ _DTYPES = {
 }
 _SYNONYMS = {"string": "char", "unicodeString": "unicodeChar", "int16": "short", "int32": "int", "int64": "long"}
 _SYNONYMS |= {"float32": "float", "float64": "double", "unsignedInt": "long", "unsignedShort": "int"}
-_CHUNK_CELLS = 200_000
+_CHUNK_CELLS, _MOST_TAG_BYTES = 200_000, 10_000_000
 
 
 @dataclass(frozen=True)
@@ -142,6 +142,8 @@ def _parsed(file: IO[bytes]) -> tuple[Element, dict[Element, list[pa.Array]]]:
     try:
         while chunk := file.read(2**20):
             parser.Parse(chunk)
+            if file.tell() - parser.CurrentByteIndex > _MOST_TAG_BYTES:
+                raise ValueError(f"it has a tag or comment over the limit of {_MOST_TAG_BYTES:,} bytes. Remove it")
     except expat.ExpatError as error:
         raise ValueError(f"it is not valid XML ({error}). Mend that line, or save the table again") from error
     try:
