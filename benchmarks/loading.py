@@ -1,4 +1,4 @@
-"""`load` against the plain ways in, and its memory and growth: python -m benchmarks.loading [speed] [size]"""
+"""Reading and writing files, for speed and memory: python -m benchmarks.loading [speed] [output] [size]"""
 
 import sys
 import tempfile
@@ -65,6 +65,18 @@ def speed(folder, rows=3_000_000):
             report(f"{suffix}: load / CREATE TABLE AS", ours / theirs, at_most=1.3, detail=detail)
 
 
+def output(folder, rows=5_000_000):
+    source, suffixes = write(folder / "sky.parquet", rows), ("parquet", "csv", "ecsv", "vot", "fits", "hdf5")
+    commands = [command("annotate", source, "-o", folder / f"out.{suffix}", "--overwrite") for suffix in suffixes]
+    parquet, *others = best(*(lambda words=words: run(words) for words in commands), repeats=2)
+    for suffix, time in zip(suffixes[1:], others, strict=True):
+        target, detail = (
+            None if suffix in ("fits", "hdf5") else 2,
+            f"{time:.1f} s against {parquet:.1f} s, {rows:,} rows",
+        )
+        report(f"annotate -o: {suffix} / Parquet", time / parquet, at_most=target, detail=detail)
+
+
 def size(folder):
     for suffix, rows in (("fits", 16_000_000), ("csv", 8_000_000), ("parquet", 20_000_000)):
         measured = []
@@ -85,6 +97,6 @@ def size(folder):
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["speed", "size"]:
+    for part in sys.argv[1:] or ["speed", "output", "size"]:
         with tempfile.TemporaryDirectory() as scratch:
-            {"speed": speed, "size": size}[part](Path(scratch))
+            {"speed": speed, "output": output, "size": size}[part](Path(scratch))
