@@ -1,6 +1,6 @@
--- A published magnitude as a corrected AB one. Sentinels, in either input, are tested before any sum.
+-- A published magnitude as a corrected AB one. Sentinels are tested before any sum.
+-- `dust` is NULL where the row's extinction is unknown, and then so is the result.
 CASE
-    WHEN NOT coalesce({ebv} BETWEEN 0 AND 90, false) OR NOT isfinite({magnitude}) OR {magnitude} <= 0 THEN NULL
-    WHEN {magnitude} >= 99 AND {magnitude} < 100 THEN 99
-    ELSE {magnitude} + {offset} - {coefficient} * {ebv}
+    WHEN {magnitude} > 0 AND {magnitude} < 90 THEN {magnitude} + {offset} - {coefficient} * {dust}
+    WHEN {magnitude} >= 90 AND {magnitude} < 150 OR {magnitude} = CAST('inf' AS DOUBLE) THEN {undetected} + 0 * {dust}
 END

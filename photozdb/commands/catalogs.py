@@ -16,6 +16,7 @@ from photozdb.commands.layout import layout_options
 @click.option("--link", is_flag=True, help="Make a view of Parquet files or a table, with no copy.")
 @click.option("--replace", is_flag=True, help="Replace a catalog of this name.")
 @click.option("--append", is_flag=True, help="Add the rows to a catalog of this name.")
+@click.option("--force", is_flag=True, help="Append even rows that the catalog has already.")
 @layout_options
 @common.db
 def load(sources: tuple[str, ...], db: str | None, **options: Any) -> None:
@@ -29,7 +30,7 @@ def load(sources: tuple[str, ...], db: str | None, **options: Any) -> None:
 @common.db
 @click.pass_context
 def catalogs(ctx: click.Context, db: str | None, style: str) -> None:
-    """List the catalogs, or drop one."""
+    """List the catalogs, or drop or refresh one."""
     if ctx.invoked_subcommand is None:
         ctx.invoke(list_catalogs, db=db, style=style)
 
@@ -50,6 +51,15 @@ def drop(name: str, db: str | None) -> None:
     """Drop a catalog's view and table. What a link points to is kept."""
     with common.database(db, write=True) as con:
         photozdb.catalogs(con, "drop", name)
+
+
+@catalogs.command()
+@click.argument("name")
+@common.db
+def refresh(name: str, db: str | None) -> None:
+    """Give a catalog that 0.1.0 loaded today's column names."""
+    with common.database(db, write=True) as con:
+        photozdb.catalogs(con, "refresh", name)
 
 
 COMMANDS = (load, catalogs)

@@ -1,0 +1,86 @@
+"""The extinction of each row: from an option, a column of E(B−V), columns for each band, or the SFD map."""
+
+from dataclasses import dataclass, field
+from itertools import combinations
+
+from photozdb.catalog import dust_map
+from photozdb.catalog.detection.expressions import expression
+from photozdb.catalog.detection.probe import Column, Probe
+from photozdb.catalog.options import Options
+from photozdb.errors import PhotozError
+from photozdb.photometry.bands import FILTER_SETS, PLAIN, Band
+from photozdb.photometry.formulas import double, extinction_of, sound_dust
+from photozdb.photometry.surveys import EXTINCTION, NAMES, OLD_SDSS_COEFFICIENTS, ExtinctionColumns
+
+_SDSS = FILTER_SETS["sdss"]
+
+
+@dataclass(frozen=True)
+class Extinction:
+    """Templates that are NULL for a sentinel."""
+
+    ebv: str
+    # Where it is from, in words.
+    label: str
+    # In magnitudes, by band name, where the table gives that.
+    by_band: dict[str, str] = field(default_factory=dict)
+
+
+def find(probe: Probe, options: Options, filters: str | None, roles: dict[str, str]) -> Extinction | None:
+    """`filters` are those of the table's main bands."""
+    if options.uses_dust_map:
+        if not {"ra", "dec"} <= roles.keys():
+            raise PhotozError("--ebv sfd needs positions. Name them with --column ra=NAME --column dec=NAME.")
+        return Extinction(dust_map.lookup_sql(roles), "E(B−V) from the SFD map")
+    if options.ebv is not None:
+        return _of_ebv(probe, expression(probe, options.ebv, "--ebv"))
+    return _in_table(probe, filters, "") or _in_table(probe, filters, "raw_")
+
+
+def _of_ebv(probe: Probe, column: Column) -> Extinction:
+    return Extinction(sound_dust(probe.number(column, "E(B−V)")), f"E(B−V) from {column.label}")
+
+
+def _in_table(probe: Probe, filters: str | None, prefix: str) -> Extinction | None:
+    column = probe.find(*(prefix + name for name in NAMES["ebv"]))
+    general = column and _of_ebv(probe, column)
+    for entry in EXTINCTION:
+        is_sdss = entry.array or filters not in FILTER_SETS or not FILTER_SETS[filters].keys() & PLAIN
+        bands = _SDSS if is_sdss else FILTER_SETS[str(filters)]
+        is_direct = entry.direct and (entry.transmission or bands is not _SDSS)
+        if (is_direct or not general) and (columns := _columns(probe, entry, bands | FILTER_SETS["wise"], prefix)):
+            sql = {band: probe.number(column, "extinction") for band, column in columns.items()}
+            sql = {band: (extinction_of if entry.transmission else sound_dust)(text) for band, text in sql.items()}
+            band, column = next(iter(columns.items()))
+            is_old = bands is _SDSS and not is_direct and _is_old(probe, sql, entry.old)
+            coefficient = OLD_SDSS_COEFFICIENTS[band.name] if is_old else band.coefficient
+            ebv = general.ebv if general else f"({sql[band]} / {coefficient})"
+            if is_direct:
+                label = f"{column.label} and its like" + (f", or else {general.label}" if general else "")
+                return Extinction(ebv, label, {band.name: text for band, text in sql.items()})
+            return Extinction(
+                ebv, f"E(B−V) from {column.label} / {coefficient}" + " (the coefficient of 1998)" * is_old
+            )
+    return general
+
+
+def _columns(probe: Probe, entry: ExtinctionColumns, bands: dict[str, Band], prefix: str) -> dict[Band, Column]:
+    if not all(probe.all(prefix + name) for name in entry.needs):
+        return {}
+    if entry.array:
+        columns = {band: probe.element(prefix + entry.array, place) for place, band in enumerate(_SDSS.values(), 1)}
+    else:
+        names = {band: entry.pattern.format(band=short) for short, band in bands.items()}
+        columns = {band: probe.find(prefix + name) for band, name in names.items() if name in entry.names}
+    return {band: column for band, column in columns.items() if column}
+
+
+def _is_old(probe: Probe, extinctions: dict[Band, str], default: bool) -> bool:
+    """Whether the ratio of two bands' extinction is that of the old SDSS coefficients."""
+    old = OLD_SDSS_COEFFICIENTS
+    bands = [band for band in extinctions if band.name in old]
+    for blue, red in combinations(bands, 2):
+        if ratio := probe.median(f"nullif({double(extinctions[blue])}, 0) / nullif({extinctions[red]}, 0)"):
+            new_ratio = (blue.coefficient or 0) / (red.coefficient or 1)
+            return abs(ratio - old[blue.name] / old[red.name]) < abs(ratio - new_ratio)
+    return default and bool(bands)

@@ -1,0 +1,141 @@
+"""A table whose layout is being worked out: its columns by name, and a look at their values."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from photozdb.catalog.column_map import render
+from photozdb.database.schema import Connection, rows
+from photozdb.errors import PhotozError
+from photozdb.formats.metadata import distinct_names, notes
+from photozdb.photometry.formulas import double
+from photozdb.photometry.surveys import key
+
+_SAMPLED_ROWS = 20_000
+_LISTED = re.compile(r" *[\[(].*[, ].*[\])]")
+_NUMERIC = re.compile(r'U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)|"?NULL"?')
+# No redshift that is estimated from colours is this high, and no survey's median magnitude this low.
+_BETWEEN_REDSHIFTS_AND_MAGNITUDES = 8
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column or an expression: its template, how a person would refer to it, and what the file declares of it."""
+
+    sql: str
+    label: str
+    unit: str = ""
+    ucd: str = ""
+    # What ab() or nanomaggies() in a user's expression has seen to, and the error that its `ivar` gives.
+    is_ab: bool = False
+    is_dereddened: bool = False
+    error: str | None = None
+
+
+class Probe:
+    """`query` has one column for each of `fields`, called by their `distinct_names`."""
+
+    def __init__(self, con: Connection, query: str, fields: Sequence[pa.Field]) -> None:
+        self._con, self._query, self._aliases = con, query, distinct_names(field.name for field in fields)
+        self.names = [field.name.strip() for field in fields]
+        self.columns = [
+            Column(f"{{{place}}}", name, note.get("unit", "").strip(), note.get("ucd", "").lower())
+            for place, (name, note) in enumerate(zip(self.names, map(notes, fields), strict=True))
+        ]
+        self._types = {column.sql: str(kind) for column, kind in zip(self.columns, con.sql(query).types, strict=False)}
+        self._results: dict[str, Any] = {}
+        self._by_key = defaultdict(list)
+        for column, alias in zip(self.columns, self._aliases, strict=True):
+            # The second of two columns that share a name is also known as the table will call it.
+            for name in {key(column.label), alias.lower()}:
+                self._by_key[name].append(column)
+
+    def know_raw_names(self) -> None:
+        """From here on, `raw_u` also answers to `u`, and so does `raw_u_2` beside it."""
+        for column in self.columns:
+            if (name := key(column.label)).startswith("raw_"):
+                first = name.removesuffix("_2")
+                self._by_key[(first if first in self._by_key else name).removeprefix("raw_")].append(column)
+
+    def all(self, name: str) -> list[Column]:
+        """The columns of this name in any letter case, one with the same case first."""
+        return sorted(self._by_key.get(key(name), ()), key=lambda column: column.label.removeprefix("raw_") != name)
+
+    def find(self, *names: str) -> Column | None:
+        return next((column for name in names for column in self.all(name) if not self.is_array(column)), None)
+
+    def element(self, name: str, place: int) -> Column | None:
+        """An element of an array, counted from 1. A CSV file holds one as text, or as a column for each element."""
+        for column in self.all(name):
+            label = f"{column.label}[{place}]"
+            if self.is_array(column):
+                return Column(f"{column.sql}[{place}]", label)
+            if self.type(column) == "VARCHAR" and _LISTED.match(self.first(column.sql, "x <> ''") or ""):
+                items = f"regexp_split_to_array(trim({column.sql}, '[]() '), '[, ]+')"
+                return Column(f"TRY_CAST({items}[{place}] AS DOUBLE)", label)
+        return self.find(f"{name}_{place - bool(self.all(f'{name}_0'))}") if self.all(f"{name}_4") else None
+
+    def has(self, name: str) -> bool:
+        return bool(self.all(name) or self.all(f"{name}_4"))
+
+    def type(self, column: Column) -> str:
+        if column.sql not in self._types:
+            self._types[column.sql] = str(self._con.sql(self._select(column.sql)).types[0])
+        return self._types[column.sql]
+
+    def is_array(self, column: Column) -> bool:
+        return self.type(column).endswith("]")
+
+    def is_numeric(self, column: Column) -> bool:
+        return _NUMERIC.fullmatch(self.type(column)) is not None
+
+    def _select(self, template: str) -> str:
+        return f"SELECT {render(template, self._aliases)} AS x FROM ({self._query})"
+
+    def summary(self, aggregate: str, template: str, condition: str = "x NOTNULL", limit: int = _SAMPLED_ROWS) -> Any:
+        """An aggregate of the first values, `x`, that meet a condition."""
+        query = f"SELECT {aggregate} FROM (FROM ({self._select(template)}) WHERE {condition} LIMIT {limit})"
+        if query not in self._results:
+            [(self._results[query],)] = rows(self._con, query)
+        return self._results[query]
+
+    def first(self, template: str, condition: str = "x NOTNULL") -> Any:
+        return self.summary("first(x)", template, condition, limit=1)
+
+    def median(self, template: str) -> float | None:
+        return self.summary("median(x)", template, "isfinite(x)")
+
+    def typical(self, column: Column) -> float | None:
+        """The median of its values above 0, sentinels aside."""
+        return self.median(unless_sentinel(f"TRY_CAST({column.sql} AS DOUBLE)"))
+
+    def holds_redshifts(self, column: Column) -> bool:
+        return not self.is_array(column) and (self.typical(column) or 0) < _BETWEEN_REDSHIFTS_AND_MAGNITUDES
+
+    def not_a_number(self, column: Column) -> str | None:
+        """A value that cannot be read as a number, or None."""
+        if self.is_numeric(column):
+            return None
+        return self.first(f"CAST({column.sql} AS VARCHAR)", "trim(x) <> '' AND try_cast(x AS DOUBLE) IS NULL")
+
+    def number(self, column: Column, role: str) -> str:
+        if (bad := self.not_a_number(column)) is not None:
+            raise PhotozError(
+                f"column {column.label!r}, read as {role}, holds {bad[:40]!r}, which is not a number. Mend the file, "
+                "or give an expression that reads it, with --column, --band, --error or --ebv."
+            )
+        return column.sql if self.is_numeric(column) else f"TRY_CAST({column.sql} AS DOUBLE)"
+
+
+def unless_sentinel(value: str) -> str:
+    is_sentinel = f"{value} <= 0 OR {value} BETWEEN 90 AND 150 OR floor({value}) IN (999, 9999)"
+    return f"(CASE WHEN NOT ({is_sentinel}) THEN {value} END)"
+
+
+def detected(magnitude: str) -> str:
+    """A magnitude, or NULL for any sentinel."""
+    return f"(CASE WHEN {double(magnitude)} > 0 AND {double(magnitude)} < 90 THEN {double(magnitude)} END)"
