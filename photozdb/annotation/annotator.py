@@ -1,9 +1,7 @@
-"""Adding a model's estimates to Arrow batches: the work behind `annotate -o`, lakes and `estimate`."""
+"""The one engine: a model bound to a table's columns, which gives `annotate`'s columns for any of its rows."""
 
-import re
-import string
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,167 +10,203 @@ import numpy as np
 import pyarrow as pa
 
 from photozdb import columns
-from photozdb.catalog import extinction, samples, view
-from photozdb.catalog.probe import render
-from photozdb.catalog.reading import Reading
+from photozdb.catalog import extinction, record
+from photozdb.catalog.column_map import ColumnMap
+from photozdb.catalog.notes import estimate_notes
+from photozdb.console import notice
 from photozdb.database.registry import Entry
+from photozdb.database.schema import Connection
+from photozdb.database.session import session
 from photozdb.errors import PhotozError
 from photozdb.formats import metadata
 from photozdb.model.estimates import Estimates
-from photozdb.model.model import Model
 from photozdb.model.flag_counter import FlagCounter
-from photozdb.model.signature import Inputs
-from photozdb.threads import in_order
+from photozdb.model.model import Model
+from photozdb.photometry import kinds
+from photozdb.photometry.features import Flag
+from photozdb.sqltext import literal
 
+# The SQL, over some table, of a name that its ColumnMap provides.
+SqlOf = Callable[[str], str]
+SAMPLE_ROWS = 4_000
 _local = threading.local()
 
 
-def local_connection() -> duckdb.DuckDBPyConnection:
-    """This thread's own empty database, in which band expressions are worked out."""
+def local_connection() -> Connection:
+    """This thread's own empty database, in which to work on Arrow tables."""
     if not hasattr(_local, "con"):
         _local.con = duckdb.connect(config={"threads": 1})
     return _local.con
 
 
-def suffixes(model: Model) -> list[str]:
-    """Those of the columns that this model fills."""
-    density, classifier = model.density is not None, model.classifier is not None
-    return ["", *["_lo", "_hi", "_odds"] * density, *["_p_target"] * classifier, "_flag"]
-
-
-def replaceable(descriptions: dict[str, str], prefix: str, own_suffixes: Sequence[str], label: str) -> list[str]:
-    """The columns that an earlier `annotate` wrote under this prefix. Any other in the way is an error."""
-    found = []
-    for name, description in descriptions.items():
-        for suffix, (_, meaning, _) in view.ESTIMATES.items():
-            if name.lower() != (prefix + suffix).lower():
-                continue
-            if description.startswith(f"{meaning}; model ") and view.author_of(description):
-                found.append(name)
-            elif suffix in own_suffixes:
-                raise PhotozError(
-                    f"{label} has a column {name!r} that annotate did not write. Choose other names with --as PREFIX."
-                )
-    return found
-
-
 @dataclass(frozen=True)
-class Plan:
-    """What to do with each batch, in plain values that can be stored and sent to a worker."""
+class Request:
+    """What was asked for. `model` is a model file's entry, a reference in the database of `con`, or None."""
 
-    # The columns that are read, and each of the model's bands as SQL over them, called c0, c1, ...
-    inputs: list[str]
-    bands: list[str]
+    con: Connection
+    model: Entry | str | None
     prefix: str
-    keep: list[str] | None
-    provenance: dict[str, Any]
-    filters: str | None
+    kind: str | None
 
-    @classmethod
-    def of(cls, reading: Reading, model: Model, entry: Entry, prefix: str, keep: Sequence[str] | None) -> "Plan":
-        templates = samples.templates(reading, model.info)
-        places = sorted({int(name) for text in templates for _, name, _, _ in string.Formatter().parse(text) if name})
-        names = [f"c{places.index(place)}" if place in places else "" for place in range(len(reading.names))]
-        return cls(
-            [reading.names[place] for place in places],
-            [f"CAST({render(template, names)} AS DOUBLE)" for template in templates],
-            prefix,
-            None if keep is None else list(dict.fromkeys(column_named(reading, name) for name in keep)),
-            entry.provenance,
-            reading.filters,
-        )
+    def __post_init__(self) -> None:
+        if not self.prefix.strip() or not self.prefix.isprintable() or len(self.prefix) > 50:
+            raise PhotozError(f"{self.prefix!r} cannot name a column. Give --as a short name, such as z_phot.")
 
-
-def column_named(reading: Reading, name: str) -> str:
-    """A column by its own name, or by its role: `id` finds `objID`."""
-    if (place := _place(reading.names, name)) is not None:
-        return reading.names[place]
-    if role := re.fullmatch(r"\{(\d+)\}", reading.roles.get(name.lower(), "")):
-        return reading.names[int(role[1])]
-    raise PhotozError(f"there is no column {name!r} to keep. Choose from: {', '.join(reading.names[:30])}.")
-
-
-def _place(names: list[str], name: str) -> int | None:
-    """In the same letter case if there is one, since a file may have both `Z` and `z`."""
-    places = [place for place, own in enumerate(names) if own.strip().lower() == name.lower()]
-    return min(places, key=lambda place: names[place].strip() != name, default=None)
-
-
-def position(schema: pa.Schema, name: str) -> int:
-    if (place := _place(schema.names, name)) is None:
-        raise PhotozError(f"it has no column {name!r}")
-    return place
+    def annotator(self, provides: Collection[str], filters: str | None, label: str) -> "Annotator":
+        """Choose the model for a table whose ColumnMap `provides` these names, and bind the two."""
+        models = session(self.con)
+        entry = self.model if isinstance(self.model, Entry) else models.choose(self.model, provides, label)
+        bound = [name for name in entry.signature.bind(provides, entry.name, label).columns if name]
+        model, kind = models.model(entry, self.con), self.kind
+        if kind is not None:
+            spellings = {name.lower(): name for name in provides} | kinds.SPELLINGS
+            if (kind := spellings.get(kind.strip().lower())) is None:
+                raise PhotozError(f"--kind takes galaxy, quasar, star or a column, and {label} has no {self.kind!r}.")
+            if kind in kinds.KINDS:
+                model.check_kind(kind, entry.name)
+        suffixes = [output.suffix for output in entry.signature.outputs if output.suffix is not None]
+        annotation = entry.provenance | {"suffixes": suffixes, "kind": kind}
+        return Annotator(model, bound, self.prefix, annotation, filters, label)
 
 
 class Annotator:
-    def __init__(self, plan: Plan, model: Model) -> None:
-        self.plan, self.model, self._watch = plan, model, FlagCounter()
-        self._suffixes = suffixes(model)
+    """Its methods take `values`: some rows of the expressions that `select` gives."""
 
-    def magnitudes(self, batch: pa.RecordBatch | pa.Table) -> np.ndarray:
-        """(the model's bands, rows)."""
-        con, plan = local_connection(), self.plan
-        if any(extinction.LOOKUP in band for band in plan.bands):
+    def __init__(
+        self, model: Model, bound: list[str], prefix: str, annotation: dict[str, Any], filters: str | None, label: str
+    ) -> None:
+        self.model, self.bound, self.prefix, self.filters, self.label = model, bound, prefix, filters, label
+        # What is recorded of the new columns, in a catalog's record or a file's metadata.
+        self.annotation = annotation
+        self.name, self.kind = annotation["model"], annotation["kind"]
+        self.reference = f"{self.name}@{annotation['version']}"
+        self.outputs = {prefix + out.suffix: out for out in model.signature.outputs if out.suffix is not None}
+        self.flag_counter = FlagCounter()
+        self._binding = model.signature.bind(bound, self.name, label)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (self.model.to_bytes(), self.bound, self.prefix, self.annotation, self.filters, self.label)
+
+    @property
+    def names_read(self) -> list[str]:
+        return self.bound if self.kind in (None, *kinds.KINDS) else [*self.bound, self.kind]
+
+    def kind_sql(self, sql_of: SqlOf) -> str:
+        return "NULL" if self.kind is None else literal(self.kind) if self.kind in kinds.KINDS else sql_of(self.kind)
+
+    def select(self, sql_of: SqlOf) -> list[str]:
+        """The model's inputs, then the kind."""
+        inputs = [f"TRY_CAST({sql_of(name) if name else 'NULL'} AS DOUBLE)" for name in self._binding.columns]
+        return [*inputs, kinds.code_sql(self.kind_sql(sql_of))]
+
+    def values(self, rows: pa.Table | pa.RecordBatch, column_map: ColumnMap) -> pa.Table:
+        """The `values` of rows in memory."""
+        con, places = local_connection(), column_map.inputs(self.names_read)
+        names = [f"c{place}" for place in range(rows.num_columns)]
+        selected = ", ".join(self.select(lambda name: column_map.sql(name, names)))
+        if extinction.LOOKUP in selected:
             extinction.enable_lookup(con)
-        needed = [batch.column(position(batch.schema, name)) for name in plan.inputs]
-        table = pa.table(needed, names=[f"c{place}" for place in range(len(needed))])
-        query = ", ".join(f"{band} AS b{place}" for place, band in enumerate(plan.bands))
-        con.register("batch", table)
+        con.register("batch", pa.table([rows[place] for place in places], names=[names[place] for place in places]))
         try:
-            return columns.stack(con.sql(f"SELECT {query} FROM batch").to_arrow_table().columns)
+            return con.sql(f"SELECT {selected} FROM batch").to_arrow_table()
         finally:
             con.unregister("batch")
 
-    def estimates(self, batch: pa.RecordBatch | pa.Table) -> Iterator[tuple[slice, Estimates]]:
-        magnitudes = self.magnitudes(batch)
-        signature = self.model.signature
-        passed = np.arange(len(magnitudes)) if len(magnitudes) == len(signature.bands) else signature.required
-        for rows in Estimates.chunks(len(batch)):
-            estimates = Estimates(self.model, Inputs(magnitudes, passed)[rows], self.plan.provenance["model"])
-            self._watch(estimates)
-            yield rows, estimates
+    def _estimates(self, values: pa.Table) -> Iterator[Estimates]:
+        *inputs, codes = values.columns
+        row_kinds = None if self.kind is None else np.from_dlpack(codes.combine_chunks())
+        rows = self._binding.inputs(columns.stack(inputs), row_kinds)
+        return (Estimates(self.model, rows[chunk], self.name) for chunk in Estimates.chunks(len(rows)))
 
-    def new_columns(self, batch: pa.RecordBatch | pa.Table) -> list[pa.Array]:
-        parts = [estimates.full() for _, estimates in self.estimates(batch)]
-        fields = [view.ESTIMATES[suffix][0] for suffix in self._suffixes]
-        return [columns.column(np.concatenate([part[field] for part in parts])) for field in fields]
+    def estimates(self, values: pa.Table) -> Iterator[Estimates]:
+        """A chunk of rows at a time."""
+        for estimates in self._estimates(values):
+            self.flag_counter(estimates)
+            yield estimates
 
-    def new_fields(self) -> list[pa.Field]:
+    def tell_lacking(self) -> None:
+        if lacking := self.model.signature.lacking(self.bound):
+            notice(f"There is no {', '.join(lacking)} in {self.label}, so its estimates will be poorer.")
+
+    def check_objects(self, sample: Callable[[], pa.Table]) -> None:
+        """Refuse a model of one kind of object, which the user did not name, if most `values` are of others."""
+        if len(self.model.signature.kinds) > 1:
+            return
+        unlike = estimated = 0
+        for estimates in self._estimates(sample()):
+            flags = estimates.full()["flag"]
+            has_estimate = flags & int(Flag.NO_ESTIMATE) == 0
+            unlike += (has_estimate & (estimates.is_outlying() | (flags & int(Flag.CONTAMINANT) > 0))).sum()
+            estimated += has_estimate.sum()
+        if 2 * unlike > estimated:
+            raise PhotozError(
+                f"{unlike / estimated:.0%} of a sample of {self.label} is unlike what model {self.name!r} was trained "
+                f"on (see flag 32 or 64). Train a model that fits (photozdb train), or use this one anyway with "
+                f"--model {self.name}"
+            )
+
+    def fields(self) -> list[pa.Field]:
         return [
             metadata.noted(
-                pa.field(self.plan.prefix + suffix, pa.int32() if suffix == "_flag" else pa.float64()),
-                **view.estimate_notes(suffix, self.plan.provenance, self.plan.filters),
+                pa.field(name, pa.int32() if output.type == "INTEGER" else pa.float64()),
+                **estimate_notes(output, self.annotation, self.filters),
             )
-            for suffix in self._suffixes
+            for name, output in self.outputs.items()
         ]
 
-    def kept(self, schema: pa.Schema) -> list[int]:
-        """Which of the input's columns go to the output."""
-        plan = self.plan
-        places = range(len(schema)) if plan.keep is None else [position(schema, name) for name in plan.keep]
-        descriptions = {schema[place].name: metadata.notes(schema[place]).get("description", "") for place in places}
-        replaced = replaceable(descriptions, plan.prefix, self._suffixes, "the source")
-        return [place for place in places if schema[place].name not in replaced]
+    def columns(self, values: pa.Table, *, pdf: bool = False) -> list[pa.Array]:
+        """One for each of the `fields`, then with `pdf` each row's p(z)."""
+        chunks = [each.full() | ({"pdf": each.pdf()} if pdf else {}) for each in self.estimates(values)]
 
-    def stream(
-        self, schema: pa.Schema, batches: Iterable[pa.RecordBatch], *, threads: int, **stamp: Any
-    ) -> pa.RecordBatchReader:
-        kept, old = self.kept(schema), metadata.read(schema)
-        names = {schema[place].name for place in kept}
-        models = [model for model in old.get("models", []) if model.get("column") in names]
-        stamp = (
-            old
-            | stamp
-            | {
-                "filters": self.plan.filters,
-                "models": [*models, {"column": self.plan.prefix} | self.plan.provenance],
-            }
-        )
-        # Other programs' entries, such as pandas's, describe columns that --keep may have left out.
-        inherited = schema.metadata if self.plan.keep is None else None
-        result = metadata.attach(pa.schema([*(schema[place] for place in kept), *self.new_fields()], inherited), stamp)
+        def joined(field: str) -> np.ndarray:
+            return np.concatenate([chunk[field] for chunk in chunks])
 
-        def annotated(batch: pa.RecordBatch) -> pa.RecordBatch:
-            return pa.record_batch([*(batch.column(place) for place in kept), *self.new_columns(batch)], schema=result)
+        arrays = [columns.column(joined(output.field)) for output in self.outputs.values()]
+        return [*arrays, columns.lists(joined("pdf"))] if pdf else arrays
 
-        return pa.RecordBatchReader.from_batches(result, in_order(annotated, batches, threads))
+    def replaced(self, names: Iterable[str], annotations: dict[str, dict[str, Any]]) -> list[str]:
+        """Those of a table's columns that `annotate` wrote under this prefix. Any other in the way is an error."""
+        earlier = {
+            (prefix + suffix).lower()
+            for prefix, annotation in annotations.items()
+            if prefix.lower() == self.prefix.lower()
+            for suffix in annotation["suffixes"]
+        }
+        in_the_way = set(map(str.lower, self.outputs)) - earlier
+        for name in (name for name in names if name.lower() in in_the_way):
+            raise PhotozError(
+                f"{self.label} has another use for the name {name!r}. Choose other names with --as PREFIX."
+            )
+        return [name for name in names if name.lower() in earlier]
+
+    def result(self, schema: pa.Schema, places: Sequence[int] | None = None) -> tuple[list[int], pa.Schema]:
+        """Which of a table's columns stay, of those at `places` or of all, and the schema with the new ones."""
+        # Other programs' entries, such as pandas's, describe columns that may have been left out.
+        inherited = schema.metadata if places is None or len(places) == len(schema) else None
+        names = {place: schema[place].name for place in (range(len(schema)) if places is None else places)}
+        entry = metadata.read(schema)
+        annotations = record.annotations_of(entry, list(names.values()))
+        replaced = self.replaced(names.values(), annotations)
+        kept = [place for place, name in names.items() if name not in replaced]
+        others = {prefix: other for prefix, other in annotations.items() if prefix.lower() != self.prefix.lower()}
+        models = [{"column": prefix} | each for prefix, each in (others | {self.prefix: self.annotation}).items()]
+        fields = [*(schema[place] for place in kept), *self.fields()]
+        return kept, metadata.attach(pa.schema(fields, inherited), entry | {"filters": self.filters, "models": models})
+
+
+def _unpickled(content: bytes, *arguments: Any) -> Annotator:
+    return Annotator(Model.from_bytes(content, "the model"), *arguments)
+
+
+def places_of(wanted: Iterable[str], names: Sequence[str], column_map: ColumnMap | None) -> list[int]:
+    """Where the columns of `--keep` are, by name or by role: `id` finds `objID`. A file may have both `Z` and `z`."""
+    places = []
+    for name in wanted:
+        matches = [place for place, column in enumerate(names) if column.strip().lower() == name.lower()]
+        if matches:
+            places.append(min(matches, key=lambda place: names[place].strip() != name))
+        elif column_map and name.lower() in column_map.roles:
+            places += column_map.inputs([name.lower()])
+        else:
+            raise PhotozError(f"there is no column {name!r} to keep. Choose from: {', '.join(names[:30])}.")
+    return list(dict.fromkeys(places))

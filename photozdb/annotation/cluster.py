@@ -1,46 +1,30 @@
-"""A lake's files shared out by dask.distributed, which also reruns those of a worker that dies."""
+"""Work shared out by dask.distributed, which also reruns that of a worker that dies."""
 
+import pickle
 import secrets
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
 from typing import Any
 
-from photozdb.annotation.annotator import Annotator
-from photozdb.annotation.lake_task import Item, Outcome, Task
 from photozdb.console import notice
 from photozdb.errors import PhotozError, one_line
-from photozdb.model import modelfile
-from photozdb.model.model import Model
 
-Run = Callable[[list[Item]], Iterable[Outcome]]
 _CONNECT_SECONDS = 10
 
 
-def _on_worker(item: Item, plugin: str) -> Outcome:
+def _on_worker(item: Any, plugin: str) -> Any:
     from distributed import get_worker
 
-    return get_worker().plugins[plugin].task(item)  # type: ignore[attr-defined]
-
-
-def _plugin(task: Task) -> Any:
-    """The task and its model, which the scheduler gives once to each worker, present or yet to come."""
-    from distributed import WorkerPlugin
-
-    model, plan, bare = task.annotator.model, task.annotator.plan, replace(task, annotator=None)  # type: ignore[arg-type]
-    content = modelfile.pack(asdict(model.info), model.arrays)
-
-    class Plugin(WorkerPlugin):
-        def setup(self, worker: Any) -> None:
-            self.task = replace(bare, annotator=Annotator(plan, Model.from_bytes(content, "the model")))
-
-    return Plugin()
+    return get_worker().plugins[plugin].function(item)  # type: ignore[attr-defined]
 
 
 @contextmanager
-def mapper(address: str, task: Task) -> Iterator[Run]:
+def mapper(
+    address: str, function: Callable[[Any], Any], failure: Callable[[Any, str], Any]
+) -> Iterator[Callable[[Sequence[Any]], Iterator[Any]]]:
+    """A map of `function`, in any order. It goes to each worker once. An item that fails gives `failure(item, why)`."""
     try:
-        from distributed import Client, KilledWorker, as_completed
+        from distributed import Client, KilledWorker, WorkerPlugin, as_completed
     except ImportError:
         raise PhotozError("--scheduler needs Dask. Install photozdb with its 'lake' extra.") from None
     try:
@@ -49,23 +33,28 @@ def mapper(address: str, task: Task) -> Iterator[Run]:
         raise PhotozError(
             f"no Dask scheduler answers at {address} ({one_line(error)}). Start one: dask scheduler"
         ) from error
-    name = f"photozdb-{secrets.token_hex(8)}"
+    # As bytes, so that the scheduler passes the model on without loading it.
+    name, pickled = f"photozdb-{secrets.token_hex(8)}", pickle.dumps(function)
 
-    def run(items: list[Item]) -> Iterator[Outcome]:
+    class Plugin(WorkerPlugin):
+        def setup(self, worker: Any) -> None:
+            self.function = pickle.loads(pickled)
+
+    def run(items: Sequence[Any]) -> Iterator[Any]:
         futures = client.map(_on_worker, items, plugin=name, pure=False, batch_size=1_000)
-        files = {future.key: file for future, (file, _, _) in zip(futures, items, strict=True)}
+        by_key = {future.key: item for future, item in zip(futures, items, strict=True)}
         for future, result in as_completed(futures, with_results=True, raise_errors=False, loop=client.loop):
-            if isinstance(result, Outcome):
+            if future.status == "finished":
                 yield result
             else:
                 error = result[1] if isinstance(result, tuple) else result
                 why = "it killed each worker that tried it" if isinstance(error, KilledWorker) else one_line(error)
-                yield Outcome(files[future.key], fault=why)
+                yield failure(by_key[future.key], why)
 
     with client:
         if not client.nthreads():
             notice("The scheduler has no workers yet. Waiting for one: dask worker " + address)
-        client.register_plugin(_plugin(task), name=name)
+        client.register_plugin(Plugin(), name=name)
         try:
             yield run
         finally:

@@ -2,77 +2,90 @@
 
 from dataclasses import replace
 
-from photozdb.annotation import annotator
-from photozdb.annotation.job import Job
-from photozdb.catalog import record, samples, view
-from photozdb.catalog.options import colours
-from photozdb.catalog.probe import render
+from photozdb.annotation.annotator import Annotator
+from photozdb.catalog import record, view
+from photozdb.catalog.notes import estimate_notes
 from photozdb.catalog.record import Catalog
 from photozdb.database import progress, schema
-from photozdb.database.schema import Connection, rows
-from photozdb.errors import PhotozError, explained
+from photozdb.database.functions import ready
+from photozdb.database.schema import Connection, rows, value
+from photozdb.errors import explained
+from photozdb.photometry.bands import KNOWN, PLAIN
 from photozdb.sqltext import literal, quote
 
+# A column of one of these names would be taken for what it is not, even where the catalog has none.
+_RESERVED = ("id", "ra", "dec", "z_spec", "kind_spec", "ebv", *PLAIN, *KNOWN)
 
-def annotate(con: Connection, catalog: Catalog, job: Job, *, again: bool) -> int:
-    """Give the rows written. If the same model wrote the columns before, only new rows are, unless `again`."""
+
+def annotate(con: Connection, catalog: Catalog, annotator: Annotator, *, again: bool) -> int:
+    """Give the rows written. Unless `again`, those are just the new ones if the rest are as this model left them."""
+    ready(con)
     path = catalog.link.get("table", [f"{catalog.name}_raw"])
-    table, names = quote(*path), catalog.reading.names if catalog.link else catalog.stored
-    suffixes = annotator.suffixes(job.model)
-    prefix = next((known for known in catalog.annotations if known.lower() == job.prefix.lower()), job.prefix)
-    written = job.entry.provenance | {"suffixes": suffixes}
+    table, column_map = quote(*path), catalog.column_map
+    stored = column_map.names if catalog.link else catalog.stored
+    # The rest are columns that were added to the table after it was loaded.
+    mapped = [name for name in annotator.names_read if name in column_map.provides]
+    sql = {name: column_map.sql(name, stored) if name in mapped else quote(name) for name in annotator.names_read}
+    row = ", ".join(f"{quote(name)} := {sql[name]}" for name in annotator.bound)
+    model, kind = literal(annotator.reference), annotator.kind_sql(sql.__getitem__)
+    call = f"photoz_full(struct_pack({row}), model := {model}, kind := {kind})"
+    # Every annotated row has a flag, even one with no estimate.
+    flag = quote(f"{annotator.prefix}_flag")
+    read = [*(stored[place] for place in column_map.inputs(mapped)), *(name for name in sql if name not in mapped)]
+    hashed = ", ".join([literal(call), *map(quote, [annotator.prefix, *read])])
 
-    with schema.writing(con), explained(f"cannot annotate {table} in place"):
-        _check_overlap(catalog, prefix, suffixes)
-        ours = annotator.replaceable(_descriptions(con, catalog, path), prefix, suffixes, f"catalog {catalog.name!r}")
-        is_continued = catalog.annotations.get(prefix) == written and len(ours) == len(suffixes)
-        if not is_continued:
-            for name in ours:
-                con.execute(f"ALTER TABLE {table} DROP COLUMN {quote(name)}")
-            for suffix in suffixes:
-                kind, note = (
-                    "INTEGER" if suffix == "_flag" else "DOUBLE",
-                    view.estimate_notes(suffix, written, catalog.filters),
-                )
-                con.execute(f"ALTER TABLE {table} ADD COLUMN {quote(prefix + suffix)} {kind}")
-                con.execute(f"COMMENT ON COLUMN {quote(*path, prefix + suffix)} IS {literal(view.comment(note))}")
+    def annotation() -> dict[str, object]:
+        """With a checksum of the annotated rows, which any later change to their inputs changes."""
+        checksum = value(con, f"SELECT sum(hash({hashed})) FROM {table} WHERE {flag} NOTNULL")
+        return annotator.annotation | {"checksum": str(checksum)}
 
-        bands = ", ".join(render(template, names) for template in samples.templates(catalog.reading, job.model.info))
-        call = f"photoz_full({bands}, model := {literal(job.entry.reference)})"
-        assignments = ", ".join(
-            f"{quote(prefix + suffix)} = ({call}).{view.ESTIMATES[suffix][0]}" for suffix in suffixes
+    with (
+        # Trying these on floats of full precision takes long, and saves little.
+        schema.setting(con, "disabled_compression_methods", "alp,alprd"),
+        schema.writing(con),
+        explained(f"cannot annotate {table} in place"),
+    ):
+        others = {key: each for key, each in catalog.annotations.items() if key.lower() != annotator.prefix.lower()}
+        earlier = _earlier_columns(con, catalog, path, annotator)
+        is_continued = (
+            not again and set(earlier) == annotator.outputs.keys() and annotation() in catalog.annotations.values()
         )
-        # Every annotated row has a flag, even one with no estimate.
-        where = f"WHERE {quote(prefix + '_flag')} IS NULL" if is_continued and not again else ""
+        if not is_continued:
+            _make_columns(con, path, annotator, earlier)
+        assignments = ", ".join(f"{quote(name)} = ({call}).{out.field}" for name, out in annotator.outputs.items())
+        where = f"WHERE {flag} IS NULL" if is_continued else ""
         count = progress.execute(con, f"UPDATE {table} SET {assignments} {where}", "Annotating")
-
-        catalog = replace(catalog, annotations=catalog.annotations | {prefix: written})
-        record.save(con, catalog)
-        view.create(con, catalog)
+        if count or not is_continued:
+            catalog = replace(catalog, annotations=others | {annotator.prefix: annotation()})
+            record.save(con, catalog)
+            view.create(con, catalog)
     return count
 
 
-def _check_overlap(catalog: Catalog, prefix: str, suffixes: list[str]) -> None:
-    """The view's own columns are in no table, and `z_phot_lo` may be a prefix as well as a column."""
-    taken = {"ebv_applied", "id", "ra", "dec", "z_spec", "z", *catalog.bands, *colours(catalog.bands)}
-    taken |= {
-        other + suffix for other, by in catalog.annotations.items() if other != prefix for suffix in by["suffixes"]
-    }
-    for name in (prefix + suffix for suffix in suffixes):
-        if name.lower() in map(str.lower, taken):
-            raise PhotozError(
-                f"catalog {catalog.name!r} has another use for {name!r}. Choose other names with --as PREFIX."
-            )
-
-
-def _descriptions(con: Connection, catalog: Catalog, path: list[str]) -> dict[str, str]:
-    """Each column's comment, or else what its file said of it."""
-    from_file = {name: note.get("description", "") for name, note in zip(catalog.stored, catalog.notes, strict=True)}
+def _earlier_columns(con: Connection, catalog: Catalog, path: list[str], annotator: Annotator) -> list[str]:
+    """Those that the record has under this prefix, but for any that the user has dropped and made again."""
     database, schema_name, table = [None, None, *path][-3:]
-    found = rows(
+    comments = rows(
         con,
         "SELECT column_name, comment FROM duckdb_columns() WHERE database_name = coalesce(?, current_database()) "
         "AND schema_name = coalesce(?, current_schema()) AND lower(table_name) = lower(?)",
         [database, schema_name, table],
     )
-    return {name: comment or from_file.get(name, "") for name, comment in found}
+    # A column that is made again has lost its comment. One from the catalog's file never had any.
+    intact = [name for name, comment in comments if comment or name in catalog.stored]
+    annotator.replaced({*_RESERVED, *catalog.provides, *dict(comments)} - set(intact), {})
+    return annotator.replaced(intact, catalog.annotations)
+
+
+def _make_columns(con: Connection, path: list[str], annotator: Annotator, earlier: list[str]) -> None:
+    alter = f"ALTER TABLE {quote(*path)}"
+    statements = [f"{alter} DROP COLUMN {quote(name)}" for name in earlier]
+    for name, output in annotator.outputs.items():
+        comment = view.comment(estimate_notes(output, annotator.annotation, annotator.filters))
+        statements += [
+            # DuckDB updates a column's values and its NULLs apart, so one that starts without NULLs takes a third less.
+            f"{alter} ADD COLUMN {quote(name)} {output.type} DEFAULT 0",
+            f"{alter} ALTER {quote(name)} DROP DEFAULT",
+            f"COMMENT ON COLUMN {quote(*path, name)} IS {literal(comment)}",
+        ]
+    con.execute(";".join(statements))

@@ -44,19 +44,21 @@ def state(info: dict[str, Any]) -> str:
 
 def listing(fs: Any, root: str, pattern: str | None = None) -> dict[str, str]:
     """The `state` of each file below `root`, or of those that match a glob, by its path from there, in order."""
-    if is_local(fs):
-        states = _on_disk(pattern or f"{glob.escape(root)}/**")
-    else:
-        entries = fs.glob(pattern, detail=True) if pattern else fs.find(root, detail=True)
-        # Tools mark an object store's folders with empty objects: named as the folder, or with / or _$folder$ after.
-        folders = {root, *map(posixpath.dirname, entries)}
-        states = {
-            path: state(info)
-            for path, info in entries.items()
-            if info["type"] != "directory" and not path.endswith(("/", "_$folder$"))
-            if info["size"] or not (path in folders or any(folder.startswith(f"{path}/") for folder in folders))
-        }
+    states = _on_disk(pattern or f"{glob.escape(root)}/**") if is_local(fs) else objects(fs, root, pattern)
     return {path[len(root) :].lstrip("/"): states[path] for path in sorted(states)}
+
+
+def objects(fs: Any, root: str, pattern: str | None = None) -> dict[str, str]:
+    """The `state` of each file that fsspec finds, by its whole path."""
+    entries = fs.glob(pattern, detail=True) if pattern else fs.find(root, detail=True)
+    # Tools mark an object store's folders with empty objects: named as the folder, or with / or _$folder$ after.
+    folders = {posixpath.dirname(path) + "/" for path in entries}
+    return {
+        path: state(info)
+        for path, info in entries.items()
+        if info["type"] != "directory" and not path.endswith(("/", "_$folder$"))
+        if info["size"] or not any(folder.startswith(f"{path}/") for folder in folders)
+    }
 
 
 def _on_disk(pattern: str) -> dict[str, str]:
