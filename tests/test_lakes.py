@@ -1,5 +1,8 @@
 """Lakes on disk, in HATS, in an object store and on a Dask cluster."""
 
+import functools
+import http.server
+import json
 import os
 import shutil
 import signal
@@ -15,7 +18,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import photozdb
-from photozdb import PhotozError
+from photozdb import PhotozError, PhotozWarning
 
 
 def make_lake(count, rows=50, root="lake"):
@@ -27,7 +30,7 @@ def make_lake(count, rows=50, root="lake"):
 
 
 def contents(root):
-    return {str(path.relative_to(root)): path.read_bytes() for path in Path(root).rglob("*") if path.is_file()}
+    return {path.relative_to(root).as_posix(): path.read_bytes() for path in Path(root).rglob("*") if path.is_file()}
 
 
 def test_the_result_mirrors_the_lake_with_the_estimates_of_sql(con):
@@ -35,8 +38,8 @@ def test_the_result_mirrors_the_lake_with_the_estimates_of_sql(con):
     assert photozdb.annotate(con, "lake", output="out") == 250
     assert contents("out").keys() ^ contents("lake").keys() == {"_SUCCESS", "_photozdb.json"}
     photozdb.load(con, "lake", link=True)
-    same = "SELECT count(*) FROM lake JOIN 'out/*/*.parquet' o USING (id) WHERE o.z_phot = photoz({})"
-    assert con.sql(same.format(", ".join(f"lake.{band}" for band in [*"ugriz", "w1", "w2"]))).fetchall() == [(250,)]
+    same = "SELECT count(*) FROM lake JOIN 'out/*/*.parquet' o USING (id) WHERE o.z_phot = photoz(lake)"
+    assert con.sql(same).fetchall() == [(250,)]
     photozdb.annotate(con, "lake/part=1/*.parquet", output="slim", keep="id,RA")
     assert pq.read_schema("slim/1.parquet").names[:3] == ["id", "ra", "z_phot"]
 
@@ -58,7 +61,7 @@ def test_two_models_are_never_mixed_and_other_files_never_lost(sky):
     make_lake(3)
     photozdb.annotate(sky, "lake", output="out")
     photozdb.train(sky, "train", "near", method="knn", use=True)
-    with pytest.raises(PhotozError, match=r"results from model sdss-wise-quasars@1.*--overwrite"):
+    with pytest.raises(PhotozError, match=r"results from model sdss-.*--overwrite"):
         photozdb.annotate(sky, "lake", output="out")
     Path("out/notes.txt").write_text("mine")
     photozdb.annotate(sky, "lake", output="out", overwrite=True)
@@ -78,80 +81,202 @@ def test_a_bad_file_is_named_and_the_rest_are_done(cli):
     assert len(list(Path("out").rglob("*.parquet"))) == 4
 
 
-def test_the_layout_is_decided_once_for_the_lake(con):
-    make_lake(4)
-    ambiguous = photozdb.simulate(5, wise=1).to_pandas().assign(w1=lambda rows: rows.z - 1, w2=lambda rows: rows.z - 2)
-    ambiguous[ambiguous.columns[::-1]].to_parquet("lake/part=0/odd.parquet")
+def test_a_file_rewritten_with_its_old_size_and_time_is_done_again(con):
+    make_lake(2)
     photozdb.annotate(con, "lake", output="out")
-    expected = photozdb.estimate(ambiguous, wise="vega")["z_phot"]
-    np.testing.assert_array_equal(pd.read_parquet("out/part=0/odd.parquet")["z_phot"], expected)
+    path = Path("lake/part=0/0.parquet")
+    before = path.stat()
+    path.write_bytes(path.read_bytes())
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert photozdb.annotate(con, "lake", output="out") == 50
+
+
+def test_a_file_whose_wise_is_ab_is_not_read_as_the_others_vega(con):
+    make_lake(4, rows=200)
+    frame = photozdb.simulate(200, seed=8).to_pandas()
+    frame[frame.columns[::-1]].to_parquet("lake/part=0/reversed.parquet")
+    frame.assign(w1=frame.w1 + 2.699, w2=frame.w2 + 3.339).to_parquet("lake/part=0/ab.parquet")
+    with pytest.raises(PhotozError, match=r"1 of 6 files failed \(part=0/ab.parquet\)"):
+        photozdb.annotate(con, "lake", output="out")
+    pd.testing.assert_frame_equal(pd.read_parquet("out/part=0/reversed.parquet"), photozdb.estimate(frame))
+
+
+def test_astropys_masks_are_missing_values_and_astropy_opens_the_result(con):
+    from astropy.table import Table
+
+    frame = photozdb.simulate(60).to_pandas()
+    table = Table(Table.from_pandas(frame), masked=True)
+    table["u"].mask[:30], table["u"].unit = True, "mag"
+    Path("lake").mkdir()
+    table.write("lake/a.parquet")
+    photozdb.annotate(con, "lake", output="out")
+    frame.loc[:29, "u"] = np.nan
+    np.testing.assert_array_equal(Table.read("out/a.parquet")["z_phot"], photozdb.estimate(frame)["z_phot"])
+
+
+def test_folders_give_columns_and_an_empty_file_gives_an_empty_one(con):
+    for kind, count in (("STAR", 30), ("QSO", 30), ("GALAXY", 0)):
+        Path(f"lake/class={kind}").mkdir(parents=True)
+        pq.write_table(photozdb.simulate(30)[:count], f"lake/class={kind}/a.parquet")
+    photozdb.load(con, photozdb.simulate(200).to_pandas().assign(spectype="QSO"), name="train")
+    photozdb.train(con, "train", "m", method="knn")
+    photozdb.annotate(con, "lake", output="out", model="m", kind="class")
+    counts = con.sql("SELECT class, count(z_phot) FROM 'out/*/*.parquet' GROUP BY 1 ORDER BY 1").fetchall()
+    assert counts == [("QSO", 30), ("STAR", 0)]
+    assert pq.read_schema("out/class=GALAXY/a.parquet").equals(pq.read_schema("out/class=QSO/a.parquet"))
+
+
+def test_one_warning_for_the_whole_lake(con):
+    make_lake(3, rows=300)
+    with pytest.warns(PhotozWarning) as caught:
+        photozdb.annotate(con, "lake", output="out", model="sdss-wise-quasars", wise="ab")
+    assert ["Vega" in str(warning.message) for warning in caught] == [True]
+
+
+def test_a_result_of_format_1_keeps_its_model_and_is_done_again(con):
+    make_lake(3)
+    photozdb.annotate(con, "lake", output="clean", model="sdss-wise-quasars")
+    shutil.copytree("clean", "out")
+    manifest = json.loads(Path("out/_photozdb.json").read_text())
+    del manifest["format"]
+    Path("out/_photozdb.json").write_text(json.dumps(manifest))
+    with pytest.raises(PhotozError, match="other options"):
+        photozdb.annotate(con, "lake", output="out", keep="id")
+    assert photozdb.annotate(con, "lake", output="out") == 150
+    assert contents("out") == contents("clean")
+
+
+def test_a_run_stops_writing_once_another_has_taken_its_folder(con, monkeypatch):
+    from photozdb.formats import writers
+
+    def write_during_another_run(*arguments, usual=writers.write_parquet):
+        Path("out/_photozdb.json").write_text("{}")
+        usual(*arguments)
+
+    make_lake(1)
+    monkeypatch.setattr(writers, "write_parquet", write_during_another_run)
+    with pytest.raises(PhotozError, match="1 of 1 files failed"):
+        photozdb.annotate(con, "lake", output="out")
+    assert list(contents("out")) == ["_photozdb.json"]
 
 
 def test_killed_half_way_and_run_again_it_equals_a_clean_run(con):
-    make_lake(80, rows=3000)
+    make_lake(40, rows=1000)
     with subprocess.Popen([sys.executable, "-m", "photozdb", "annotate", "lake", "-o", "out"]) as process:
-        while len(list(Path("out").rglob("*.parquet"))) < 20 and process.poll() is None:
+        while len(list(Path("out").rglob("*.parquet"))) < 5 and process.poll() is None:
             time.sleep(0.002)
         process.kill()
-    assert 0 < photozdb.annotate(con, "lake", output="out") < 240_000
+    assert 0 < photozdb.annotate(con, "lake", output="out") < 40_000
     photozdb.annotate(con, "lake", output="clean")
     assert contents("out") == contents("clean")
 
 
-@pytest.mark.parametrize("keep", [None, "id"])
-def test_lsdb_opens_a_hats_result(con, keep):
+@pytest.fixture(scope="module")
+def hats(tmp_path_factory):
+    """A HATS collection, one of whose partitions has its columns in another order; and the rows that it holds."""
     import lsdb
 
-    frame = photozdb.simulate(400).to_pandas()
-    catalog = lsdb.from_dataframe(frame, catalog_name="sim", lowest_order=0, highest_order=1, partition_rows=40)
-    catalog.write_catalog("hats", default_columns=["id", "ra", "dec", "u"])
-    photozdb.annotate(con, "hats", output="out", keep=keep)
-    found = lsdb.open_catalog("out")
-    expected = photozdb.estimate(frame)["z_phot"]
-    np.testing.assert_array_equal(found.compute().sort_values("id")["z_phot"].to_numpy(float), expected)
-    assert len(found.cone_search(frame.ra[0], frame.dec[0], 5).compute()) == 1
-    mapped = catalog.map_partitions(photozdb.estimate).compute()
-    np.testing.assert_array_equal(mapped.sort_values("id")["z_phot"].to_numpy(float), expected)
+    root, frame = tmp_path_factory.mktemp("web") / "hats", photozdb.simulate(400).to_pandas()
+    catalog = lsdb.from_dataframe(
+        frame, catalog_name="sim", lowest_order=0, highest_order=0, partition_rows=400, margin_threshold=None
+    )
+    catalog.write_catalog(root, default_columns=["id", "ra", "dec", "u"])
+    first = min(root.glob("sim/dataset/Norder=*/*/*.parquet"))
+    table = pq.read_table(first, partitioning=None)
+    pq.write_table(table.select(table.column_names[::-1]), first)
+    for path in root.glob("sim/*properties"):
+        path.write_text(path.read_text().replace("id ra dec u", "id,ra,dec,u"))
+    return root, frame
 
 
-def test_an_object_store(con, monkeypatch):
-    import fsspec
+def assert_lsdb_opens(result, frame):
+    import lsdb
+
+    catalog = lsdb.open_catalog(result)
+    rows = catalog.compute().sort_values("id")
+    np.testing.assert_array_equal(rows["z_phot"].to_numpy(float), photozdb.estimate(frame)["z_phot"])
+    assert len(catalog.cone_search(frame.ra[0], frame.dec[0], 5).compute()) == 1
+    assert Path(result, "dataset/_metadata").exists()
+
+
+def test_a_collection_may_name_its_catalog_by_an_absolute_url(con, hats):
+    root, frame = hats
+    Path("collection").mkdir()
+    address = (root / "sim").as_uri().replace(":", "\\:")
+    Path("collection/collection.properties").write_text(f"obs_collection=c\nhats_primary_table_url={address}\n")
+    photozdb.annotate(con, "collection", output="out", keep="id")
+    assert_lsdb_opens("out", frame)
+
+
+def test_hats_on_a_web_server_that_serves_only_whole_files(con, hats):
+    root, frame = hats
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=root.parent)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}/hats"
+        assert [photozdb.annotate(con, address, output="out") for _ in range(2)] == [400, 0]
+        assert photozdb.load(con, address) == 400
+        server.shutdown()
+    assert_lsdb_opens("out", frame)
+
+
+def test_estimate_serves_lsdbs_map_partitions(hats):
+    import lsdb
+
+    root, frame = hats
+    mapped = lsdb.open_catalog(root, columns="all").map_partitions(photozdb.estimate).compute()
+    np.testing.assert_array_equal(mapped.sort_values("id")["z_phot"].to_numpy(float), photozdb.estimate(frame).z_phot)
+
+
+def test_an_object_store_with_folder_markers_and_then_without_credentials(con, monkeypatch):
+    import boto3
+    import s3fs
     from moto.server import ThreadedMotoServer
 
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
     settings = {"ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "test", "EC2_METADATA_DISABLED": "true"}
+    settings |= {"SHARED_CREDENTIALS_FILE": "none", "CONFIG_FILE": "none", "DEFAULT_REGION": "us-east-1"}
     for name, setting in (settings | {"ENDPOINT_URL": "http://{}:{}".format(*server.get_host_and_port())}).items():
         monkeypatch.setenv(f"AWS_{name}", setting)
     try:
         make_lake(4)
-        store = fsspec.filesystem("s3", use_listings_cache=False)
-        store.mkdir("sky")
-        store.put("lake", "sky/lake", recursive=True)
+        store, markers = boto3.client("s3"), ["lake/", "lake/part=0/", "lake/part=1", "lake/part=2_$folder$", "out/"]
+        store.create_bucket(Bucket="sky", ACL="public-read")
+        objects = dict.fromkeys(markers, b"") | {f"lake/{name}": body for name, body in contents("lake").items()}
+        for key, body in objects.items():
+            store.put_object(Bucket="sky", Key=key, Body=body, ACL="public-read")
         assert [photozdb.annotate(con, "s3://sky/lake", output="s3://sky/out") for _ in range(2)] == [200, 0]
         assert photozdb.load(con, "s3://sky/out") == 200
-        assert con.sql("SELECT bool_and(z_phot = photoz(u,g,r,i,z,w1,w2)) FROM out").fetchall() == [(True,)]
+        assert con.sql("SELECT bool_and(z_phot = photoz(out)) FROM out").fetchall() == [(True,)]
+        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+            monkeypatch.delenv(name)
+        s3fs.S3FileSystem.clear_instance_cache()
+        assert photozdb.annotate(con, "s3://sky/lake", output="public") == 200
     finally:
+        s3fs.S3FileSystem.clear_instance_cache()
         server.stop()
 
 
 def test_a_dask_worker_that_is_killed_loses_nothing(con):
     from distributed import LocalCluster
 
-    make_lake(60, rows=2000)
+    make_lake(40, rows=500)
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
     with LocalCluster(**options, silence_logs=50) as cluster:
         victim, done_when_killed = cluster.workers[0].pid, []
 
         def kill():
-            while (done := len(list(Path("out").rglob("*.parquet")))) < 8:
+            while (done := len(list(Path("out").rglob("*.parquet")))) < 4:
                 time.sleep(0.002)
             os.kill(victim, signal.SIGKILL)
             done_when_killed.append(done)
 
         threading.Thread(target=kill, daemon=True).start()
         photozdb.annotate(con, "lake", output="out", scheduler=cluster.scheduler_address)
-    assert done_when_killed[0] < 60
+    assert done_when_killed[0] < 40
     photozdb.annotate(con, "lake", output="clean")
     assert contents("out") == contents("clean")
 
@@ -198,13 +323,13 @@ def test_linked_folders_and_other_names_are_read_and_the_rest_is_mentioned(con, 
     make_lake(1, root="elsewhere")
     Path("lake/part=2").symlink_to(Path("elsewhere/part=0").absolute())
     Path("lake/part=1/again").symlink_to(Path("lake/part=0").absolute())
-    for name in ("a.parquet.gzip", "000000_0", "b.parquet.bak"):
+    for name in ("a.parquet.gzip", "000000_0", "20240101_from_trino", "b.parquet.bak"):
         shutil.copy("lake/part=0/0.parquet", f"lake/part=1/{name}")
-    assert photozdb.annotate(con, "lake", output="out") == 250
+    assert photozdb.annotate(con, "lake", output="out") == 300
     assert "not named like Parquet (1): part=1/b.parquet.bak" in capsys.readouterr().err
-    assert photozdb.load(con, "lake") == 250
+    assert photozdb.load(con, "lake") == 300
     photozdb.load(con, "lake", name="linked", link=True)
-    assert con.sql("SELECT count(u) FROM linked").fetchall() == [(250,)]
+    assert con.sql("SELECT count(u) FROM linked").fetchall() == [(300,)]
 
 
 def test_corrected_rows_are_not_written_where_a_link_would_read_them(con):

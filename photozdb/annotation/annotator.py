@@ -79,6 +79,8 @@ class Annotator:
         # What is recorded of the new columns, in a catalog's record or a file's metadata.
         self.annotation = annotation
         self.name, self.kind = annotation["model"], annotation["kind"]
+        self.kind_column = [] if self.kind in (None, *kinds.KINDS) else [self.kind]
+        self.names_read = [*bound, *self.kind_column]
         self.reference = f"{self.name}@{annotation['version']}"
         self.outputs = {prefix + out.suffix: out for out in model.signature.outputs if out.suffix is not None}
         self.flag_counter = FlagCounter()
@@ -87,12 +89,8 @@ class Annotator:
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (self.model.to_bytes(), self.bound, self.prefix, self.annotation, self.filters, self.label)
 
-    @property
-    def names_read(self) -> list[str]:
-        return self.bound if self.kind in (None, *kinds.KINDS) else [*self.bound, self.kind]
-
     def kind_sql(self, sql_of: SqlOf) -> str:
-        return "NULL" if self.kind is None else literal(self.kind) if self.kind in kinds.KINDS else sql_of(self.kind)
+        return sql_of(self.kind) if self.kind_column else literal(self.kind) if self.kind else "NULL"
 
     def select(self, sql_of: SqlOf) -> list[str]:
         """The model's inputs, then the kind."""

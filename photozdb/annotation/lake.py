@@ -30,7 +30,6 @@ from photozdb.formats import hats, lakes, metadata, serialized, sources, stores,
 from photozdb.formats.lakes import Lake
 from photozdb.model.built_in import BUILT_IN
 from photozdb.model.flag_counter import FlagCounter
-from photozdb.photometry.bands import error_name
 from photozdb.threads import cores, in_order
 
 MANIFEST = "_photozdb.json"
@@ -169,8 +168,7 @@ class Task:
     def _column_map(self, rows: pa.RecordBatch) -> ColumnMap:
         """A file's own. It is refused if its columns or values ask for other corrections than the lake's do."""
         column_map = detect_table(local_connection(), pa.table(rows), self.options, like=self.column_map)
-        ours, theirs = (_reading(self.annotator, each) for each in (self.column_map, column_map))
-        if len(rows) and ours != theirs:
+        if len(rows) and _reading(self.annotator, column_map) != _reading(self.annotator, self.column_map):
             raise PhotozError(f"it does not read as the lake does: {self.column_map.differences(column_map)}")
         return column_map
 
@@ -189,12 +187,8 @@ def _failure(item: Item, why: str) -> Outcome:
 def _reading(annotator: Annotator, column_map: ColumnMap) -> dict[str, list[str]]:
     """The columns that the model's inputs come from, and their SQL, whatever the columns' order and letter case."""
     names = [name.lower() for name in column_map.names]
-    provided = {name.lower(): name for name in column_map.provides}
-    signature = annotator.model.signature
-    taken = [*signature.bands, *map(error_name, signature.bands * signature.takes_errors), *signature.features]
-    read = [
-        provided[name.lower()] for name in dict.fromkeys([*taken, *annotator.names_read]) if name.lower() in provided
-    ]
+    bound = annotator.model.signature.bind(column_map.provides, annotator.name, "it").columns
+    read = [name for name in (*bound, *annotator.kind_column) if name in column_map.provides]
     return {
         "inputs": sorted(names[place] for place in column_map.inputs(read)),
         "sql": [f"{name.lower()} = {column_map.sql(name, names)}" for name in read],
