@@ -1,25 +1,34 @@
-"""Annotating lakes, and `xmatch`: python -m benchmarks.lake [large] [small] [cluster] [xmatch]"""
+"""Annotating catalogs and lakes, and `xmatch`.
 
+python -m benchmarks.lake [in_place] [memory] [interrupts] [large] [small] [cluster] [xmatch]
+"""
+
+import os
+import random
 import shutil
+import signal
+import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pyarrow.parquet as pq
 
 import photozdb
 from benchmarks.timing import best, command, report, run, seconds
 
-CALL = "photoz_full(u,g,r,i,z,w1,w2)"
 
-
-def make_lake(root, files, rows):
+def make_lake(root, files, rows, **options):
     """Ten different files, repeated."""
     root.mkdir()
     for number in range(files):
         if number < 10:
-            pq.write_table(photozdb.simulate(rows, seed=number), root / f"{number}.parquet", row_group_size=122_880)
+            pq.write_table(
+                photozdb.simulate(rows, seed=number, **options), root / f"{number}.parquet", row_group_size=122_880
+            )
         else:
             (root / f"{number}.parquet").hardlink_to(root / f"{number % 10}.parquet")
     return root
@@ -31,6 +40,80 @@ def annotating(lake, out, **options):
         photozdb.annotate(photozdb.connect(":memory:"), lake, output=out, **options)
 
     return timed
+
+
+def make_catalog(folder, rows):
+    """A database with the catalog `sky`: stars, galaxies and quasars in SDSS and WISE, with errors."""
+    lake = make_lake(folder / "lake", 20, rows // 20, filters="sdss")
+    run(command("load", lake, "--name", "sky", "--db", folder / "sky.duckdb"))
+    shutil.rmtree(lake)
+    return folder / "sky.duckdb"
+
+
+def in_place(folder, rows=5_000_000):
+    original, copy = make_catalog(folder, rows), folder / "copy.duckdb"
+    query = "SELECT sum(hash(photoz_full(sky))) FROM sky"
+    con, rounds = photozdb.connect(original, read_only=True), []
+    for _ in range(3):
+        shutil.copy(original, copy)
+        os.sync()
+        commands = command("annotate", "sky", "--db", copy), command("sql", query, "--db", original)
+        rounds.append([*(run(words)[0] for words in commands), seconds(lambda: con.sql(query).fetchall())])
+    ours, as_command, warm = np.min(rounds, axis=0)
+    for what, theirs in (("as a command", as_command), ("in a warm process", warm)):
+        detail = f"{ours:.1f} s against {theirs:.1f} s"
+        report(f"annotate in place / photoz_full {what}", ours / theirs, at_most=1.7, detail=detail)
+
+
+def memory(folder, rows=20_000_000, training_rows=450_000):
+    database = make_catalog(folder, rows)
+    with photozdb.connect(database) as con:
+        photozdb.load(con, photozdb.simulate(training_rows, seed=99), name="train")
+        photozdb.train(con, "train", "forest", method="rf-rf", holdout=0)
+        [(size,)] = con.sql("SELECT bytes / 1e9 FROM _photozdb.models").fetchall()
+    for model, own in (("sdss-sky", 0), ("forest", size)):
+        elapsed, peak = run(command("annotate", "sky", "--model", model, "--db", database))
+        detail = f"{elapsed:.0f} s, and {own:.2f} GB for the model"
+        report(f"annotate of {rows:,} rows with {model}: peak memory", peak - own, at_most=1, unit=" GB", detail=detail)
+
+
+def interrupts(folder, count=200):
+    """Half the runs have an empty kernel cache. Each must leave the old catalog or the new, and no other file."""
+    original, rng, delays = make_catalog(folder, 200_000), random.Random(0), []
+    work, scratch, cache = folder / "work", folder / "scratch", folder / "cache"
+
+    def start(is_cold, output):
+        for emptied in (work, scratch, cache):
+            shutil.rmtree(emptied, ignore_errors=True)
+            emptied.mkdir()
+        shutil.copy(original, work / "photoz.duckdb")
+        return subprocess.Popen(
+            command("annotate", "sky", *output),
+            cwd=work,
+            env=os.environ | {"TMPDIR": str(scratch)} | ({"NUMBA_CACHE_DIR": str(cache)} if is_cold else {}),
+            stderr=subprocess.DEVNULL,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+        )
+
+    durations = {is_cold: seconds(start(is_cold, []).wait) for is_cold in (False, True, False)}
+    while len(delays) < count:
+        is_cold, output = len(delays) % 2 == 1, rng.choice([[], [], ["-o", "out.parquet"]])
+        process = start(is_cold, output)
+        time.sleep(rng.uniform(0, durations[is_cold]))
+        if process.poll() is None:
+            process.send_signal(signal.SIGINT)
+            delays.append(seconds(process.wait))
+        with duckdb.connect(work / "photoz.duckdb") as con:
+            is_annotated = "z_phot" in con.sql("FROM sky").columns
+            table = f"'{work / 'out.parquet'}'" if (work / "out.parquet").exists() else "sky" if is_annotated else None
+            assert (
+                con.sql(f"SELECT count(z_phot_flag) FROM {table}").fetchall() == [(200_000,)]
+                if table
+                else process.returncode
+            )
+        assert {path.name for path in (*work.iterdir(), *scratch.iterdir())} <= {"photoz.duckdb", "out.parquet"}
+    detail = f"the median is {np.median(delays):.2f} s"
+    report(f"the slowest end of {count} Ctrl-Cs", max(delays), at_most=5, unit=" s", detail=detail)
 
 
 def large(folder):
@@ -49,7 +132,7 @@ def large(folder):
     )
     # On rows in memory, so that reading them is not counted twice.
     con.execute("CREATE TABLE tenth AS SELECT u,g,r,i,z,w1,w2 FROM sky LIMIT 10_000_000")
-    estimating = 10 * best(lambda: con.sql(f"SELECT sum({CALL}.odds) FROM tenth").fetchall())[0]
+    estimating = 10 * best(lambda: con.sql(f"SELECT sum(photoz_full(tenth).odds) FROM tenth").fetchall())[0]
     detail = f"{ours:.0f} s against {copying:.0f} + {estimating:.0f} s"
     report("100 million rows: time / (COPY + photoz_full)", ours / (copying + estimating), at_most=1.3, detail=detail)
 
@@ -90,10 +173,13 @@ def xmatch(folder):
 
     ours, theirs = best(lambda: con.sql("FROM xmatch('a', 'b')").to_arrow_table(), with_astropy)
     report("xmatch, a million by a million: astropy / ours", theirs / ours, at_least=1, detail=f"{ours:.2f} s")
+    con.execute("CREATE TABLE dense AS SELECT 10 + random() AS ra, random() AS dec FROM range(40_000)")
+    [dense] = best(lambda: con.sql("FROM xmatch('dense', 'dense', arcsec := 60)").to_arrow_table())
+    report("xmatch, 40,000 rows in a square degree at 60″ / the million", dense / ours, detail=f"{dense:.2f} s")
 
 
 if __name__ == "__main__":
-    parts = {"large": large, "small": small, "cluster": cluster, "xmatch": xmatch}
+    parts = {part.__name__: part for part in (in_place, memory, interrupts, large, small, cluster, xmatch)}
     for part in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:
             parts[part](Path(scratch))
