@@ -153,8 +153,9 @@ class _Rows:
 def _of_catalog(con: Connection, catalog: Catalog) -> _Rows:
     query = f"FROM {catalog.view}"
     schema = notes.described(catalog, con.sql(f"{query} LIMIT 0").to_arrow_reader().schema)
+    added = [name for name in con.sql(f"FROM {catalog.table}").columns if name not in catalog.stored]
     label = f"catalog {catalog.name!r}"
-    return _Rows(con, query, schema, label, catalog.provides, catalog.view_sql, catalog.column_map.filters)
+    return _Rows(con, query, schema, label, [*catalog.provides, *added], catalog.view_sql, catalog.filters)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from photozdb import columns
-from photozdb.catalog import extinction, record
+from photozdb.catalog import dust_map, record
 from photozdb.catalog.column_map import ColumnMap
 from photozdb.catalog.notes import estimate_notes
 from photozdb.console import notice
@@ -102,8 +102,8 @@ class Annotator:
         con, places = local_connection(), column_map.inputs(self.names_read)
         names = [f"c{place}" for place in range(rows.num_columns)]
         selected = ", ".join(self.select(lambda name: column_map.sql(name, names)))
-        if extinction.LOOKUP in selected:
-            extinction.enable_lookup(con)
+        if column_map.uses_dust_map:
+            dust_map.enable(con)
         con.register("batch", pa.table([rows[place] for place in places], names=[names[place] for place in places]))
         try:
             return con.sql(f"SELECT {selected} FROM batch").to_arrow_table()

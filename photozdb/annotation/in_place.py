@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from photozdb.annotation.annotator import Annotator
 from photozdb.catalog import record, view
-from photozdb.catalog.notes import estimate_notes
+from photozdb.catalog.notes import comment, estimate_notes
 from photozdb.catalog.record import Catalog
 from photozdb.database import progress, schema
 from photozdb.database.functions import ready
@@ -72,7 +72,7 @@ def _earlier_columns(con: Connection, catalog: Catalog, path: list[str], annotat
         [database, schema_name, table],
     )
     # A column that is made again has lost its comment. One from the catalog's file never had any.
-    intact = [name for name, comment in comments if comment or name in catalog.stored]
+    intact = [name for name, text in comments if text or name in catalog.stored]
     annotator.replaced({*_RESERVED, *catalog.provides, *dict(comments)} - set(intact), {})
     return annotator.replaced(intact, catalog.annotations)
 
@@ -81,11 +81,11 @@ def _make_columns(con: Connection, path: list[str], annotator: Annotator, earlie
     alter = f"ALTER TABLE {quote(*path)}"
     statements = [f"{alter} DROP COLUMN {quote(name)}" for name in earlier]
     for name, output in annotator.outputs.items():
-        comment = view.comment(estimate_notes(output, annotator.annotation, annotator.filters))
+        text = comment(estimate_notes(output, annotator.annotation, annotator.filters))
         statements += [
             # DuckDB updates a column's values and its NULLs apart, so one that starts without NULLs takes a third less.
             f"{alter} ADD COLUMN {quote(name)} {output.type} DEFAULT 0",
             f"{alter} ALTER {quote(name)} DROP DEFAULT",
-            f"COMMENT ON COLUMN {quote(*path, name)} IS {literal(comment)}",
+            f"COMMENT ON COLUMN {quote(*path, name)} IS {literal(text)}",
         ]
     con.execute(";".join(statements))
