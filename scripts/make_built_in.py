@@ -1,50 +1,303 @@
-"""Train the built-in model from the training files in DATA: python scripts/make_built_in.py DATA
+"""Train built-in models from the training files in DATA: python scripts/make_built_in.py DATA [MODEL ...]
 
-Raise `BUILT_IN_VERSION` in photozdb/database/registry.py whenever a released model is replaced.
+Which inputs a real row has says which sample it came from, and so its kind. A network would learn that. So every row
+is given every band and every error here, and `mdn` takes them away at random. Raise a model's version in
+photozdb/model/built_in.py whenever a released one is replaced.
 """
 
 import sys
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import duckdb
 import numpy as np
+import pandas as pd
 
 import photozdb
-from photozdb.database import registry
-from photozdb.database.schema import Connection
-from photozdb.kernels import network
-from photozdb.model import modelfile
+from photozdb.methods import mdn
+from photozdb.model.built_in import BuiltIn
+from photozdb.model.model import Info, fit
+from photozdb.model.objects import Objects
+from photozdb.model.sample import Sample
+from photozdb.model.signature import FEWEST_BANDS, Inputs
+from photozdb.photometry import noise, population
+from photozdb.photometry.bands import FILTER_SETS, KNOWN, WISE, error_name, reference_band
+from photozdb.photometry.kinds import GALAXY, KINDS
 
-# The mix that p_target holds for. The samples' own is 2.2, at which flag 64 marked 2.9 % of DR5 quasars that
-# were held out of the training files.
-_QUASARS_PER_STAR = 3
-# An object that is in several samples is taken from the first that has WISE for it.
-_POOLED = """
-SELECT id, ra, "dec", z_spec, u, g, r, i, z, w1, w2, ebv
-FROM read_parquet(?, union_by_name = true, filename = true)
-QUALIFY row_number() OVER (PARTITION BY id ORDER BY w1 IS NULL, filename) = 1
-ORDER BY id
-"""
+# Each sample's kind, unless its rows have their own, and what `load` cannot tell from its file.
+SAMPLES = {
+    "quasars_dr5q": ("quasar", {}),
+    "quasars_boss": ("quasar", {}),
+    "quasars_distant": ("quasar", {}),
+    "quasars_s82_wise": ("quasar", {}),
+    "quasars_2slaq": ("quasar", {}),
+    "quasars_galex": ("quasar", {}),
+    "quasars_ps1": ("quasar", {}),
+    "sky_sdss": (None, {}),
+    "stars_sdss": ("star", {}),
+    "galaxies_sdss": ("galaxy", {}),
+    "galaxies_lrg_wise": (None, {}),
+    "galaxies_wise": ("galaxy", {"filters": "sdss"}),
+    "galaxies_des": ("galaxy", {"filters": "decam"}),
+    "galaxies_cfht_deep": ("galaxy", {"filters": "cfht"}),
+}
+# The softening of SDSS's asinh magnitudes, in nanomaggies. Other surveys' magnitudes are logarithmic.
+SOFTENING = {"u": 0.14, "g": 0.09, "r": 0.12, "i": 0.18, "z": 0.74}
+# What errors leave out of a simulated magnitude. It is wide enough to cover the population's own mistakes.
+OPTICAL_SCATTER, WISE_SCATTER = 0.025, 0.05
 
 
-def load_quasars(con: Connection, folder: Path) -> None:
-    """The catalog `quasars`: the three training samples, each object once."""
-    paths = [str(folder / f"quasars_{sample}_train.parquet") for sample in ("dr5q", "s82_wise", "boss")]
-    photozdb.load(con, con.sql(_POOLED, params=[paths]).to_arrow_table(), name="quasars")
+@dataclass(frozen=True)
+class Part:
+    """A sample's share of a training set. Each of its objects counts `weight` times, over all its `copies`."""
+
+    sample: str
+    weight: float
+    copies: int = 2
 
 
-def main(folder: Path) -> None:
-    con = duckdb.connect()
-    load_quasars(con, folder)
-    photozdb.load(con, folder / "stars_sdss_train.parquet", name="stars")
-    photozdb.train(con, "quasars", "new", contaminants="stars", holdout=0, params={"nets": 12, "steps": 36_000})
-    [entry], _ = registry.stored(con)
-    info, arrays, _ = modelfile.unpack(entry.read(con), entry.name)
-    _, log_odds = network.layers(arrays["contaminants"]["parameters"], arrays["contaminants"]["widths"])[-1]
-    log_odds += np.log(_QUASARS_PER_STAR * info["source"]["contaminant rows"] / info["source"]["rows"])
-    info["source"]["targets per contaminant"] = _QUASARS_PER_STAR
-    registry.BUILT_IN_PATH.write_bytes(modelfile.pack(info | {"name": registry.BUILT_IN}, arrays))
+@dataclass(frozen=True)
+class Shifted:
+    """The objects of one kind in a sample, made fainter by between `low` and `high` magnitudes."""
+
+    sample: str
+    kind: str
+    weight: float
+    low: float
+    high: float
+    copies: int = 1
+
+
+@dataclass(frozen=True)
+class Recipe:
+    filters: str
+    required: str
+    optional: str
+    # An object that is in several samples is taken from the first.
+    parts: list[Part]
+    shifted: list[Shifted]
+    # The share of simulated galaxies that get PSF magnitudes, which miss some of their light.
+    psf_share: float = 0.0
+    settings: dict = field(default_factory=dict)
+
+    @property
+    def bands(self):
+        return self.named(self.required + self.optional) + list(WISE)
+
+    def named(self, shorts):
+        return [band.name for short, band in FILTER_SETS[self.filters].items() if short in shorts]
+
+    def has_measured(self, table):
+        return not set(self.named(self.required)).isdisjoint(measured_bands(table))
+
+
+def carried(weight):
+    """The SDSS samples, for a model of other filters."""
+    weights = {
+        "quasars_s82_wise": 1,
+        "quasars_boss": 0.6,
+        "quasars_distant": 0.6,
+        "quasars_2slaq": 0.6,
+        "sky_sdss": 1,
+        "quasars_dr5q": 0.3,
+        "stars_sdss": 0.6,
+        "galaxies_sdss": 0.5,
+        "galaxies_lrg_wise": 0.4,
+        "galaxies_wise": 0.5,
+    }
+    return [Part(sample, weight * share, copies=1) for sample, share in weights.items()]
+
+
+RECIPES = {
+    "sdss-sky": Recipe(
+        "sdss",
+        required="ugriz",
+        optional="",
+        parts=[
+            Part("quasars_distant", 2),
+            Part("quasars_s82_wise", 1.5),
+            Part("quasars_boss", 1),
+            Part("quasars_dr5q", 0.7),
+            Part("quasars_2slaq", 1),
+            Part("sky_sdss", 1.5),
+            Part("quasars_galex", 0.7),
+            Part("stars_sdss", 0.5),
+            Part("galaxies_sdss", 1),
+            Part("galaxies_lrg_wise", 0.5),
+            Part("galaxies_wise", 0.3),
+            Part("galaxies_des", 0.2, copies=1),
+            Part("galaxies_cfht_deep", 0.7),
+        ],
+        shifted=[Shifted("sky_sdss", "star", 0.15, -4, 0), Shifted("sky_sdss", "star", 0.15, 0, 3)],
+    ),
+    "ps1-sky": Recipe(
+        "ps1",
+        required="grizy",
+        optional="",
+        parts=[Part("quasars_ps1", 2), Part("galaxies_des", 1), Part("galaxies_cfht_deep", 2, copies=4), *carried(1)],
+        shifted=[Shifted("sky_sdss", "star", 0.5, -4, 0), Shifted("sky_sdss", "star", 0.5, 0, 3)],
+        psf_share=0.5,
+    ),
+    "decam-sky": Recipe(
+        "decam",
+        required="grz",
+        optional="iy",
+        parts=[
+            Part("galaxies_des", 2),
+            Part("galaxies_cfht_deep", 3, copies=4),
+            Part("quasars_ps1", 0.4),
+            *carried(0.8),
+        ],
+        shifted=[
+            Shifted("sky_sdss", "star", 0.3, -4, 0),
+            Shifted("sky_sdss", "star", 0.7, 1, 5, copies=2),
+            Shifted("quasars_s82_wise", "quasar", 0.2, 1, 3),
+            Shifted("galaxies_cfht_deep", "galaxy", 1.5, 0.3, 1.2, copies=3),
+        ],
+    ),
+}
+
+
+def load(con, folder, sample, split):
+    """One file, as the catalog of the sample's name."""
+    photozdb.load(con, folder / f"{sample}_{split}.parquet", name=sample, **SAMPLES[sample][1])
+
+
+def read(folder):
+    """Every training row: its sample, id, position, labels, and corrected AB magnitudes with their errors."""
+    con, tables = photozdb.connect(":memory:"), []
+    for sample, (kind, _) in SAMPLES.items():
+        load(con, folder, sample, "train")
+        table = con.table(sample).df()
+        kinds = table.get("kind_spec", pd.Series(kind, table.index)).map(KINDS.index)
+        columns = ["id", "ra", "dec", "z_spec", *KNOWN, *map(error_name, KNOWN)]
+        tables.append(table.filter(columns).assign(sample=sample, kind=kinds.astype(np.int8)))
+    return pd.concat(tables, ignore_index=True)
+
+
+def columns(table, names):
+    """(names, rows), with NaN for a column that the table lacks."""
+    return table.reindex(columns=names).to_numpy(float).T.copy()
+
+
+def measured_bands(table):
+    return [name for name in KNOWN if name in table and table[name].notna().any()]
+
+
+def distinct(table, parts):
+    """Each object once, with the WISE magnitudes that any sample has for it."""
+    table = table.assign(**table.groupby("id")[list(WISE)].transform("first"))
+    return pd.concat([table[table["sample"] == part.sample] for part in parts]).drop_duplicates("id")
+
+
+def completed(table, bands, rng):
+    """Magnitudes without noise that the rows could have in `bands`, given what was measured of them."""
+    measured = measured_bands(table)
+    return population.complete(
+        [KNOWN[name] for name in measured],
+        columns(table, measured),
+        table.z_spec.to_numpy(),
+        table.kind.to_numpy(),
+        [KNOWN[name] for name in bands],
+        errors=columns(table, list(map(error_name, measured))),
+        seed=rng.integers(2**32),
+    )
+
+
+def flux_errors(bands, true, rng):
+    """Flux errors, and floors in magnitudes, that tell nothing of a row's kind.
+
+    Half of the rows get those of model magnitudes, which grow with the size of a bright object. The rest get those
+    of PSF magnitudes, which have a floor. WISE's depth is anything from Spitzer's to AllWISE's, but a shallow catalog
+    lists only what it detects.
+    """
+    rows, flux = true.shape[1], noise.to_flux(true)
+    is_psf, is_wise = rng.random(rows) < 0.5, np.isin(bands, WISE)
+    size = np.sqrt(1 + flux[reference_band(bands)] / rng.lognormal(np.where(is_psf, 6, 2), 1.2))
+    typical = noise.typical_sigma([KNOWN[name] for name in bands])
+    sigma = typical * size * rng.lognormal(0, 0.25, rows) * rng.lognormal(0, 0.2, true.shape)
+    shallowest = (flux[is_wise][0] / typical[is_wise][0] / 8).clip(1.2, 5)
+    sigma[is_wise] = typical[is_wise] * np.exp(rng.uniform(np.log(0.4), np.log(shallowest)))
+    floor = is_psf * rng.lognormal(np.log(0.017), 0.3, rows) * rng.lognormal(0, 0.3, true.shape)
+    return sigma, floor
+
+
+def observed(bands, true, measured, rng):
+    """Magnitudes and errors as a catalog gives them. What was really `measured` stays as it is."""
+    sigma, floor = flux_errors(bands, true, rng)
+    scatter = np.where(np.isin(bands, WISE), WISE_SCATTER, OPTICAL_SCATTER)[:, None]
+    softening = np.array([[SOFTENING.get(name, 0)] for name in bands])
+    flux = noise.to_flux(true + scatter * rng.standard_normal(true.shape)) + sigma * rng.standard_normal(true.shape)
+    softened = np.where(np.isnan(measured), (flux + np.hypot(flux, 2 * softening)) / 2, noise.fluxes(measured)[0])
+    is_detected = softened > 0
+    softened = np.where(is_detected, softened, sigma)
+    magnitudes = noise.to_magnitude(softened)
+    errors = np.hypot(noise.MAG * sigma / (softened + softening**2 / softened), floor)
+    return np.where(is_detected, magnitudes, noise.NOT_DETECTED), np.where(is_detected, errors, magnitudes)
+
+
+def objects_of(recipe, table):
+    """A model knows an object again by its position, or by its real magnitudes in the model's bands."""
+    required, position = recipe.named(recipe.required), columns(table, ["ra", "dec"])
+    if recipe.has_measured(table):
+        return Objects.of(*position, columns(table, required))
+    objects = Objects.of(*position, columns(table, measured_bands(table)))
+    return replace(objects, is_real=objects.located)
+
+
+def seen(recipe, table, weight, rng, *, shift=None, own_errors=False):
+    """Rows of one sample as the recipe's survey would list them."""
+    bands, kinds, rows = recipe.bands, table.kind.to_numpy(), len(table)
+    true, measured = completed(table, bands, rng), columns(table, bands)
+    is_optical, is_simulated = ~np.isin(bands, WISE), bool(shift) or not recipe.has_measured(table)
+    if shift:
+        true, measured = true + rng.uniform(*shift, rows), np.full_like(true, np.nan)
+    if is_simulated:
+        # A PSF magnitude misses about 1.3 magnitudes of a galaxy of r = 17, and 0.4 at r = 21.
+        missed = (0.23 * (22.7 - true[reference_band(bands)])).clip(0.05, 2.5) * rng.lognormal(0, 0.3, rows)
+        true[is_optical] += missed * ((kinds == GALAXY) & (rng.random(rows) < recipe.psf_share))
+
+    magnitudes, errors = observed(bands, true, measured, rng)
+    if own_errors:
+        # Galaxies' errors hold their size. Quasars' would hold only that no star in the samples has errors.
+        real_errors = columns(table, list(map(error_name, bands)))
+        errors = np.where(np.isfinite(real_errors) & (kinds == GALAXY), real_errors, errors)
+    magnitudes[:, table[measured_bands(table)].count(axis=1) < FEWEST_BANDS] = np.nan
+    inputs = Inputs(magnitudes, np.arange(len(bands)), errors, kinds=kinds)
+    sample = Sample(inputs, table.z_spec.to_numpy(), objects_of(recipe, table), np.full(rows, weight))
+    # A survey lists what it detects at 5σ.
+    return sample[errors[is_optical].min(axis=0) < noise.MAG / 5] if is_simulated else sample
+
+
+def training_sample(recipe, table, rng):
+    objects, samples = distinct(table, recipe.parts), []
+    for part in recipe.parts:
+        rows = objects[objects["sample"] == part.sample]
+        samples += [seen(recipe, rows, part.weight / part.copies, rng, own_errors=not n) for n in range(part.copies)]
+    for part in recipe.shifted:
+        rows = objects[(objects["sample"] == part.sample) & (objects.kind == KINDS.index(part.kind))]
+        shift = part.low, part.high
+        samples += [seen(recipe, rows, part.weight / part.copies, rng, shift=shift) for _ in range(part.copies)]
+    return Sample.concatenate(samples)
+
+
+def make(name, table):
+    recipe = RECIPES[name]
+    sample = training_sample(recipe, table, np.random.default_rng(0))
+    shares = np.bincount(sample.inputs.kinds, sample.weights) / sample.weights.sum()
+    source = {
+        "catalog": ", ".join(part.sample for part in recipe.parts),
+        "rows": len(distinct(table, recipe.parts)),
+        "mix": ", ".join(f"{share:.0%} {kind}" for kind, share in zip(KINDS, shares, strict=True)),
+    }
+    info = Info(name, "mdn", recipe.bands, [*recipe.named(recipe.optional), *WISE], recipe.filters, 0, source=source)
+    return fit(info, mdn.Settings(**recipe.settings), sample)
+
+
+def main(folder, *names):
+    table = read(Path(folder))
+    for name in names or RECIPES:
+        BuiltIn(name).path.write_bytes(make(name, table).to_bytes())
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(*sys.argv[1:])

@@ -25,7 +25,12 @@ class BuiltIn:
         return FOLDER / f"{self.name}.safetensors"
 
 
-BUILT_IN = (BuiltIn("sdss-wise-quasars"),)
+BUILT_IN = (
+    BuiltIn("sdss-sky"),
+    BuiltIn("ps1-sky"),
+    BuiltIn("decam-sky"),
+    BuiltIn("sdss-wise-quasars", is_default=False),
+)
 
 
 @functools.cache
