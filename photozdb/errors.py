@@ -11,6 +11,12 @@ _REWORDED = {
         r"\1 Give a table's alias or magnitudes, then by name model := 'name', kind := 'quasar', "
         "photoz_prob's z_min and z_max, or photoz_draw's seed."
     ),
+    r'^.*"entry" argument in function "struct_extract" must be a constant.*': (
+        "where a photo-z function is given a whole row, its model must be a constant. Pass magnitudes to vary it."
+    ),
+    r"^.*argument types 'struct_extract\((\w+), VARCHAR\)'.*": (
+        r"a \1 stands where a row or a STRUCT belongs. If a table's alias is a column's name too, choose another."
+    ),
 }
 
 
@@ -32,9 +38,10 @@ def one_line(error: BaseException) -> str:
     text = str(error).strip().split("\n\n")[0].split("\nCandidate macros:")[0]
     # DuckDB wraps what a UDF raises.
     text = text.rpartition(f"{PhotozError.__name__}: ")[2]
+    text = " ".join(text.split())
     for pattern, replacement in _REWORDED.items():
         text = re.sub(pattern, replacement, text)
-    return " ".join(text.split()) or type(error).__name__
+    return text or type(error).__name__
 
 
 @contextmanager

@@ -1,14 +1,15 @@
--- What a UDF needs to know of a call: 'session.state|column names|model'. `texts` holds the start of the caller's text
--- for each magnitude, such as 'g' or 'CAST(g AS DOUBLE)', each followed by chr(31). Those that are columns' names let
--- the UDF catch bands in the wrong order, and those that are numbers a range of redshifts in their place.
-CREATE OR REPLACE TEMP MACRO _photoz_key(texts, model) AS concat(
-    _photoz_session(),
-    '|',
-    regexp_replace(texts, '(?:(?:CAST\()?(?:[A-Za-z_]\w*\.)?"?([\w.]+)"?(?: AS DOUBLE\))?|[^\x1f]*)\x1f', '\1,', 'g'),
-    '|',
-    model
-);
+-- Which session a call comes from, and which of its lists of models is current.
+CREATE OR REPLACE TEMP MACRO _photoz_session() AS '{state}';
 
-CREATE OR REPLACE TEMP MACRO _photoz_text(magnitude) AS left(alias(magnitude), 48) || chr(31);
+-- An estimating UDF takes a key, and a STRUCT of its inputs. The key is the number of a call, which Python settles
+-- once as the query is planned, plus the row's kind. DuckDB folds all of it into a constant where it can.
+CREATE OR REPLACE TEMP MACRO _photoz_key(function, given, model, kind, ends) AS
+_photoz_call(_photoz_session(), function, given, CAST(model AS VARCHAR), alias(kind), ends) + {kind_code};
 
-CREATE OR REPLACE TEMP MACRO photoz_grid(model := NULL) AS _photoz_grid(concat(_photoz_session(), '||', model), 0);
+-- A model's inputs from a whole row. Each name is a constant, so DuckDB reads no other column of the table.
+CREATE OR REPLACE TEMP MACRO _photoz_input(whole_row, model, place) AS
+TRY_CAST(struct_extract(whole_row, _photoz_column(_photoz_session(), typeof(whole_row), model, place)) AS DOUBLE);
+
+CREATE OR REPLACE TEMP MACRO _photoz_inputs(whole_row, model) AS row({inputs});
+
+CREATE OR REPLACE TEMP MACRO photoz_grid(model := NULL) AS _photoz_grid(_photoz_session(), CAST(model AS VARCHAR));

@@ -19,7 +19,8 @@ import pytest
 from click.testing import CliRunner
 
 import photozdb
-from photozdb.commands import main
+from photozdb import PhotozError
+from photozdb.commands import common, main
 
 ONE_LINE = "SELECT photoz(19.62, 19.41, 19.27, 19.05, 18.98) AS z_phot"
 
@@ -196,3 +197,43 @@ def test_ctrl_c_ends_a_command_whatever_a_library_makes_of_it(work, monkeypatch)
     finally:
         signal.signal(signal.SIGINT, usual)
     assert (result.exit_code, result.stderr.strip()) == (1, "Aborted!")
+
+
+def _run(*words, **options):
+    return subprocess.Popen([sys.executable, "-m", "photozdb", *words], **options)
+
+
+def test_a_new_database_never_replaces_one_that_another_process_made_meanwhile():
+    with pytest.raises(PhotozError, match="by another process"), common.database("new.duckdb", create=True) as slow:
+        slow.execute("CREATE TABLE late AS SELECT 1")
+        with common.database("new.duckdb", create=True) as quick:
+            quick.execute("CREATE TABLE early AS SELECT 1")
+    with common.database("new.duckdb") as con:
+        assert con.sql("SHOW TABLES").fetchall() == [("early",)]
+    assert [path.name for path in Path().iterdir()] == ["new.duckdb"]
+
+
+@pytest.mark.parametrize(
+    "words", [["load", "t.parquet"], ["sql", "CREATE TABLE t AS FROM range(300000); FROM t", "--format", "csv"]]
+)
+def test_writes_are_kept_when_nothing_reads_the_output(words):
+    pq.write_table(photozdb.simulate(10), "t.parquet")
+    reading, writing = os.pipe()
+    os.close(reading)
+    assert _run(*words, stdout=writing, stderr=writing).wait() == 0
+    os.close(writing)
+    with photozdb.connect(read_only=True) as con:
+        assert con.sql("SELECT count(*) > 9 FROM t").fetchall() == [(True,)]
+
+
+def test_a_transaction_that_is_left_open_is_an_error(loaded):
+    assert "Add COMMIT" in loaded.fails("sql", "BEGIN; CREATE TABLE t (a INT)")
+    loaded("sql", "BEGIN; CREATE TABLE t (a INT); COMMIT")
+    assert loaded("sql", "SELECT count(*) AS n FROM t", "--format", "csv").stdout.split() == ["n", "0"]
+
+
+def test_a_model_whose_estimates_a_catalog_holds_is_dropped_only_by_force(loaded):
+    loaded("annotate", "sky")
+    assert "catalog sky" in (refusal := loaded.fails("models", "drop", "near")) and "--force" in refusal
+    loaded("models", "drop", "near", "--force")
+    assert "near" not in loaded("models").stdout

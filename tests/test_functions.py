@@ -1,4 +1,4 @@
-"""The SQL functions, with the built-in model."""
+"""The SQL functions, and `attach`."""
 
 import gc
 import threading
@@ -59,41 +59,6 @@ def test_right_magnitudes_give_no_warning_and_a_redshift_as_z_gives_one(sky):
         sky.sql(f"SELECT photoz({BANDS}) FROM sky").fetchall()
     with pytest.warns(PhotozWarning, match="in most rows, z lies far outside"):
         sky.sql("SELECT photoz(u,g,r,i,z_spec) FROM sky").fetchall()
-
-
-@pytest.mark.parametrize(
-    ("call", "message"),
-    [
-        ("photoz(u,g,r,i,z,w1)", "takes u, g, r, i, z and optionally w1, w2, but got 6 magnitudes"),
-        ("photoz(u,g)", "but got 2 magnitudes"),
-        ("photoz()", "but got 0 magnitudes"),
-        ("photoz(g,r,i,z,w1)", "got column g in the place of u"),
-        ("photoz_pdf(u,g,sky.i,r,z)", "got column i in the place of r"),
-        ("photoz(u,g,r,i,z, model := 'nope')", "no model 'nope'. Choose one of: sdss-wise-quasars"),
-        ("photoz(u,g,r,i,z, model := 'sdss-wise-quasars@9')", "Choose one of: sdss-wise-quasars@1"),
-        ("photoz_prob(u,g,r,i,z, model := 'near', z_min := 1)", "gives no p.z.. Train one with --method mdn"),
-        ("photoz_grid(model := 'near')", "gives no p.z."),
-        ("ab('q', 19)", "no band 'q'"),
-    ],
-)
-def test_a_wrong_call_is_one_clear_line(sky, call, message):
-    photozdb.train(sky, "train", "near", method="knn")
-    with pytest.raises(PhotozError, match=message) as caught:
-        photozdb.sql(sky, f"SELECT {call} FROM sky")
-    assert "\n" not in str(caught.value)
-
-
-def test_float_columns_in_the_wrong_order_are_caught_too(con):
-    con.execute('CREATE TABLE t AS SELECT 19::FLOAT AS u, 19::FLOAT AS "G", 19::FLOAT r, 19::FLOAT i, 19::FLOAT z')
-    with pytest.raises(duckdb.Error, match="column g in the place of u"):
-        con.sql("SELECT * FROM t WHERE photoz(G,u,r,i,z) > 0").fetchall()
-
-
-def test_the_model_may_differ_from_row_to_row(sky):
-    photozdb.train(sky, "train", "near", method="knn")
-    name = "CASE WHEN id % 3 = 0 THEN 'near' END"
-    apart = f"CASE WHEN id % 3 = 0 THEN photoz({BANDS}, model := 'near') ELSE photoz({BANDS}) END"
-    assert one(sky, f"bool_and(photoz({BANDS}, model := {name}) = {apart}) FROM sky")
 
 
 def test_the_functions_describe_one_distribution(sky):
@@ -253,23 +218,6 @@ def test_each_connection_has_its_own_model_files(sky):
     assert one(with_file, call) == one(sky, call)
     with pytest.raises(duckdb.Error, match="no model 'near'"):
         one(photozdb.attach(plain), call)
-
-
-@pytest.mark.parametrize(
-    ("call", "message"),
-    [
-        ("photoz(u,g,r,i,zz)", "zz"),
-        ("photoz_full(u,g,r,i,z,W3,W4)", "W3"),
-        ("photoz_prob(u,g,r,i,zz, z_min := 3)", "zz"),
-        ("photoz_prob(u,g,r,i,z, 3, 4)", "z_min := 3"),
-        ("photoz_prob(u,g,r,i,z, 2.2, 10)", "z_min := 3"),
-        ("photoz_prob(u,g,r,i,z, zmin := 3)", "z_min and z_max"),
-        ("photoz(u,g,r,i,z,j,k)", "column j in the place of w1"),
-    ],
-)
-def test_a_mistaken_call_names_its_mistake(sky, call, message):
-    with pytest.raises(PhotozError, match=message):
-        photozdb.sql(sky, f"SELECT {call} FROM (SELECT *, w1 AS j, w2 AS k FROM sky)")
 
 
 @pytest.mark.parametrize("ends", ["", ", z_min := 0"])

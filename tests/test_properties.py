@@ -1,13 +1,12 @@
 """What must hold for any input. Seeded, so that a failure repeats."""
 
-import contextlib
 import functools
 import json
 
 import numpy as np
 import pytest
 from constants import QUICK
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 import photozdb
@@ -15,6 +14,7 @@ from photozdb import PhotozError
 from photozdb.model import modelfile
 from photozdb.model.estimates import Estimates
 from photozdb.model.model import Model
+from photozdb.model.signature import Inputs
 from photozdb.sqltext import quote
 
 pytestmark = pytest.mark.filterwarnings("ignore::photozdb.PhotozWarning", "ignore::RuntimeWarning")
@@ -43,7 +43,7 @@ def models():
 
 
 @seeded(max_examples=300)
-@given(rows, st.sampled_from(["sdss-wise-quasars", *QUICK]))
+@given(rows, st.sampled_from(["sdss-wise-quasars", "sdss-sky", *QUICK]))
 def test_any_floats_give_a_redshift_in_range_or_null(models, row, model):
     [(full,)] = models.execute(f"SELECT photoz_full({ROW}, model := $8)", [*row, model]).fetchall()
     assert (full["z"] is None) == bool(full["flag"] & 16)
@@ -62,20 +62,41 @@ def test_probabilities_add_up(models, row, first, second):
     assert parts == (None,) * 3 or (min(parts) >= 0 and sum(parts) == pytest.approx(1, abs=1e-5))
 
 
-@seeded(max_examples=60)
+def is_fit(name, taken=()):
+    """Whether a name must be accepted."""
+    return bool(name.strip()) and name.isprintable() and name.lower() not in taken
+
+
+@seeded(max_examples=25)
 @given(names, names, names, names)
+@example("a'; --", '"{0}"', "m.1", "z [x]")
 def test_any_name_works_or_is_refused_cleanly(con, catalog, column, model, prefix):
     table = photozdb.simulate(60).append_column(column, [range(60)])
     con.execute("USE memory; DETACH DATABASE IF EXISTS trial; ATTACH ':memory:' AS trial; USE trial")
-    with contextlib.suppress(PhotozError):
-        photozdb.load(con, table, name=catalog)
-        assert con.sql(f"SELECT count(g) FROM {quote(catalog)}").fetchall() == [(60,)]
-        photozdb.annotate(con, catalog, prefix=prefix, model="sdss-wise-quasars")
-        assert con.sql(f"SELECT count({quote(prefix)}) FROM {quote(catalog)}").fetchall() == [(60,)]
-        photozdb.train(con, catalog, model, method="knn", use=True)
-        assert photozdb.evaluate(con, catalog, estimate=prefix, model=model)["n"][0] > 0
-        photozdb.catalogs(con, "drop", catalog)
+
+    def done(must_work, action):
+        try:
+            action()
+        except PhotozError as error:
+            assert not must_work and "\n" not in str(error)
+            return False
+        return True
+
+    if not done(
+        is_fit(catalog) and column.lower() not in table.column_names[:-1],
+        lambda: photozdb.load(con, table, name=catalog),
+    ):
         assert con.sql("SHOW TABLES").fetchall() == []
+        return
+    assert con.sql(f"SELECT count(g) FROM {quote(catalog)}").fetchall() == [(60,)]
+    taken = [name.lower() for name in con.sql(f"FROM {quote(catalog)}").columns] + ["rowid"]
+    if done(is_fit(prefix, taken), lambda: photozdb.annotate(con, catalog, prefix=prefix, model="sdss-wise-quasars")):
+        assert con.sql(f"SELECT count({quote(prefix)}) FROM {quote(catalog)}").fetchall() == [(60,)]
+        assert photozdb.evaluate(con, catalog, estimate=prefix)["n"][0] == 60
+    if done(model.isalnum(), lambda: photozdb.train(con, catalog, model, method="knn", use=True)):
+        assert photozdb.evaluate(con, catalog, model=model)["n"][0] > 0
+    photozdb.catalogs(con, "drop", catalog)
+    assert con.sql("SHOW TABLES").fetchall() == []
 
 
 @pytest.fixture(scope="module")
@@ -87,10 +108,23 @@ def files(models, tmp_path_factory):
 
 
 def use(content):
-    with contextlib.suppress(PhotozError):
+    """A model's estimates, or None if its file is refused. Once it has loaded, nothing may go wrong."""
+    try:
         model = Model.from_bytes(content, "the file")
-        magnitudes = 20 + np.random.default_rng(0).normal(0, 0.5, (len(model.info.bands), 70))
-        assert len(Estimates(model, magnitudes, "m").full()["z"]) == 70
+    except PhotozError:
+        return None
+    bands = np.arange(len(model.signature.bands))
+    magnitudes = 20 + np.random.default_rng(0).normal(0, 0.2, (len(bands), 70))
+    z_phot = Estimates(model, Inputs(magnitudes, bands), "m").full()["z"]
+    assert len(z_phot) == 70
+    return z_phot.tolist()
+
+
+@pytest.mark.parametrize("method", QUICK)
+def test_a_sound_file_is_used_and_so_is_one_that_is_packed_again(files, method):
+    info, arrays, _ = modelfile.unpack(files[method], "the file")
+    assert np.isfinite(use(files[method])).all()
+    assert use(modelfile.pack(info, arrays)) == use(files[method])
 
 
 @seeded(max_examples=200)
@@ -98,9 +132,7 @@ def use(content):
 def test_a_changed_byte_is_refused_or_harmless(files, method, where, bits):
     content = bytearray(files[method])
     content[int(where**3 * len(content))] ^= bits
-    with contextlib.suppress(PhotozError):
-        assert modelfile.unpack(bytes(content), "the file")[2] == modelfile.header(files[method], "")["sha256"]
-    use(bytes(content))
+    assert use(bytes(content)) in (None, use(files[method]))
 
 
 def leaves(arrays):

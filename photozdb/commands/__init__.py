@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import os
 import sys
 import warnings
 from typing import Any

@@ -41,8 +41,8 @@ def show(name: str | None, db: str | None, style: str) -> None:
 @click.argument("name")
 @common.db
 def use(name: str, db: str | None) -> None:
-    """Make NAME, or NAME@VERSION, the default."""
-    with common.database(db, write=True) as con:
+    """Make NAME, or NAME@VERSION, the default. With built-in, the bands choose the model."""
+    with common.database(db, create=True) as con:
         photozdb.models(con, "use", name)
 
 
@@ -71,11 +71,12 @@ def import_model(file: str, db: str | None, **options: Any) -> None:
 
 @models.command()
 @click.argument("name")
+@click.option("--force", is_flag=True, help="Drop it even if a catalog holds its estimates.")
 @common.db
-def drop(name: str, db: str | None) -> None:
+def drop(name: str, force: bool, db: str | None) -> None:
     """Drop every version of NAME, or just NAME@VERSION."""
     with common.database(db, write=True) as con:
-        photozdb.models(con, "drop", name)
+        photozdb.models(con, "drop", name, force=force)
 
 
 COMMANDS = (models,)

@@ -1,4 +1,4 @@
-"""The models that a database holds, beside the built-in one."""
+"""The models that a database holds, beside the built-in ones."""
 
 import functools
 import json
@@ -13,10 +13,14 @@ from photozdb.database import schema
 from photozdb.database.schema import Connection, rows, value
 from photozdb.errors import PhotozError
 from photozdb.model import modelfile
+from photozdb.model.built_in import BUILT_IN
+from photozdb.model.signature import Signature
 from photozdb.sqltext import quote
 
-BUILT_IN, BUILT_IN_VERSION = "sdss-wise-quasars", 1
-BUILT_IN_PATH = Path(__file__).parents[1] / "data" / f"{BUILT_IN}.safetensors"
+# What `models use` takes for no default.
+NO_DEFAULT = "built-in"
+# The default of a database of schema version 1 that names none.
+_FIRST_DEFAULT = "sdss-wise-quasars"
 _PART_BYTES = 4 * 2**20
 
 
@@ -36,6 +40,11 @@ class Entry:
     @property
     def reference(self) -> str:
         return f"{self.name}@{self.version}"
+
+    @functools.cached_property
+    def signature(self) -> Signature:
+        with modelfile.reading(f"model {self.reference!r}"):
+            return Signature.of(self.info)
 
     @property
     def provenance(self) -> dict[str, Any]:
@@ -65,42 +74,45 @@ def from_file(path: Path, name: str | None = None, version: int = 1) -> Entry:
 
 
 @functools.cache
-def built_in() -> Entry:
-    return from_file(BUILT_IN_PATH, BUILT_IN, BUILT_IN_VERSION)
+def built_ins() -> list[Entry]:
+    return [from_file(model.path, model.name, model.version) for model in BUILT_IN]
 
 
-def stored(con: Connection) -> tuple[list[Entry], str]:
-    """The database's models, oldest first, and the reference of its default."""
-    if not schema.version(con):
-        return [], BUILT_IN
-    found = rows(
+def built_in(reference: str) -> Entry:
+    return matching(built_ins(), reference)[-1]
+
+
+def stored(con: Connection) -> tuple[list[Entry], str | None]:
+    """The database's models, oldest first, and the reference of its default if it has one."""
+    if not (version := schema.version(con)):
+        return [], None
+    records = rows(
         con,
         "SELECT name, version, hash, info, bytes, created, current_database() FROM _photozdb.models "
         "WHERE hash IS NOT NULL ORDER BY name, version",
     )
+    entries = [Entry(name, number, digest, json.loads(info), *rest) for name, number, digest, info, *rest in records]
     default = value(con, "SELECT max(reference) FROM _photozdb.default_model")
-    return [
-        Entry(name, number, digest, json.loads(info), *rest) for name, number, digest, info, *rest in found
-    ], default or BUILT_IN
+    return entries, default or (_FIRST_DEFAULT if version == 1 else None)
 
 
 def matching(entries: Sequence[Entry], reference: str) -> list[Entry]:
     """Every version of 'name', or the one that is 'name@3'."""
-    found = [entry for entry in entries if reference in (entry.name, entry.reference)]
-    if not found:
+    matches = [entry for entry in entries if reference in (entry.name, entry.reference)]
+    if not matches:
         if reference.endswith(".safetensors"):
             raise PhotozError(f"{reference!r} is no model's name. Store the file first, with: photozdb models import")
         name = reference.partition("@")[0]
         known = [entry.reference for entry in entries if entry.name == name] or [entry.name for entry in entries]
         raise PhotozError(f"no model {reference!r}. Choose one of: {', '.join(dict.fromkeys(known))}.")
-    return found
+    return matches
 
 
 def check_name(name: str) -> None:
     if not re.fullmatch(r"\w[\w.+-]{0,99}", name):
         raise PhotozError(f"{name!r} cannot name a model. Use up to 100 letters, digits and _ . + -")
-    if name == BUILT_IN:
-        raise PhotozError(f"{name!r} is the built-in model. Choose another --name.")
+    if name in (NO_DEFAULT, *(model.name for model in BUILT_IN)):
+        raise PhotozError(f"{name!r} stands for a built-in model. Choose another --name.")
 
 
 def add(con: Connection, name: str, content: bytes) -> str:
@@ -120,9 +132,10 @@ def add(con: Connection, name: str, content: bytes) -> str:
     return f"{name}@{version}"
 
 
-def set_default(con: Connection, reference: str) -> None:
+def set_default(con: Connection, reference: str | None) -> None:
     con.execute("DELETE FROM _photozdb.default_model")
-    con.execute("INSERT INTO _photozdb.default_model VALUES (?)", [reference])
+    if reference:
+        con.execute("INSERT INTO _photozdb.default_model VALUES (?)", [reference])
 
 
 def remove(con: Connection, entry: Entry) -> None:

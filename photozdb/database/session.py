@@ -6,19 +6,21 @@ The UDFs belong to a whole database instance, so each call carries the number of
 import itertools
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from photozdb.database import registry
+from photozdb.database import macros, registry
 from photozdb.database.registry import Entry
 from photozdb.database.schema import Connection
-from photozdb.errors import PhotozError
+from photozdb.errors import PhotozError, warn
+from photozdb.model import built_in
 
 if TYPE_CHECKING:
+    from photozdb.model.flag_counter import FlagCounter
     from photozdb.model.model import Model
-    from photozdb.model.watch import Watch
 
+CLOSED = "this call was set up for a connection that has closed. Call photozdb.attach on this one."
 _numbers = itertools.count()
 _by_connection: "weakref.WeakKeyDictionary[Connection, Session]" = weakref.WeakKeyDictionary()
 _by_number: "weakref.WeakValueDictionary[int, Session]" = weakref.WeakValueDictionary()
@@ -45,47 +47,58 @@ class Session:
         self._con = weakref.ref(con)
         self.files: list[Entry] = []
         self.entries: list[Entry] = []
-        self.default = registry.BUILT_IN
-        # Those of every model, in lower case.
+        self.default: str | None = None
+        # Every name that a model has for a band, in lower case.
         self.bands = frozenset[str]()
-        self.has_macros = False
-        self.watch: Watch | None = None
+        self._is_attached = self.has_macros = False
+        # The SQL calls that have been planned, by their keys.
+        self.calls: dict[Hashable, Any] = {}
         self._held: dict[str, Model] = {}
         self._used: set[str] = set()
         # Each list of models and default that it has known, and which is current.
-        self._states: list[tuple[list[Entry], str]] = [([], self.default)]
+        self._states: list[tuple[list[Entry], str | None]] = [([], None)]
         self._state = 0
+        self.warn_with(None)
 
-    @property
-    def macro(self) -> str:
-        """The statement that tells SQL calls of the current state. A rollback undoes it, along with the models."""
-        return f"CREATE OR REPLACE TEMP MACRO _photoz_session() AS '{self.number}.{self._state}';"
+    def define_macros(self, con: Connection) -> None:
+        """Tell SQL calls of the current state, from now on. A rollback undoes that, along with the models."""
+        self._is_attached = True
+        if self.entries:
+            con.execute(macros.for_models(f"{self.number}.{self._state}", [entry.signature for entry in self.entries]))
 
     def enter(self, state: int) -> None:
         if state != self._state:
             self.entries, self.default = self._states[state]
-            self.bands = frozenset(band.lower() for entry in self.entries for band in entry.info["bands"])
+            signatures = [entry.signature for entry in self.entries]
+            self.bands = frozenset(band.lower() for each in signatures for band in each.bands + each.aliases)
             self._state = state
 
     def refresh(self, con: Connection) -> None:
         stored, default = registry.stored(con)
-        if (found := ([registry.built_in(), *stored, *self.files], default)) != self._states[self._state]:
-            self._states.append(found)
+        if (state := ([*registry.built_ins(), *stored, *self.files], default)) != self._states[self._state]:
+            self._states.append(state)
             self.enter(len(self._states) - 1)
-            con.execute(self.macro)
+            if self._is_attached:
+                self.define_macros(con)
         hashes = {entry.hash for entry in self.entries}
         self._held = {digest: model for digest, model in self._held.items() if digest in hashes}
 
-    def entry(self, reference: str | None) -> Entry:
-        """The newest version of 'name', the version 'name@3', or the default."""
-        return registry.matching(self.entries, reference or self.default)[-1]
+    def entry(self, reference: str) -> Entry:
+        """The newest version of 'name', or the version 'name@3'."""
+        return registry.matching(self.entries, reference)[-1]
+
+    def choose(self, reference: str | None, columns: Iterable[str], table: str) -> Entry:
+        """The model that is named, else the default, else the built-in one for these columns of `table`."""
+        if reference := reference or self.default:
+            return self.entry(reference)
+        return registry.built_in(built_in.for_bands(columns, table))
 
     def model(self, entry: Entry, con: Connection | None = None) -> "Model":
         """`con` is None inside a UDF, which cannot query the connection that it runs on."""
         self._used.add(entry.reference)
         if entry.hash not in self._held:
             owner = self._con()
-            if con is not None or owner is None:
+            if con is not None or owner is None or entry.database is None:
                 self._held[entry.hash] = load(entry, con)
             else:
                 with owner.cursor() as cursor:
@@ -101,6 +114,27 @@ class Session:
         finally:
             self.default = usual
 
+    def warn_with(self, callback: Callable[[str], None] | None) -> None:
+        """From here on, warn afresh of each cause: through `callback`, or else with a PhotozWarning."""
+        self._warn, self._warned = callback or warn, set[str]()
+        self._flag_counter: FlagCounter | None = None
+        # Each thread's last answers. Rows that these serve are not counted again.
+        self.last_chunks: dict[Hashable, Any] = {}
+
+    def warn_once(self, cause: str, message: str) -> None:
+        if cause not in self._warned:
+            self._warned.add(cause)
+            self._warn(message)
+
+    @property
+    def flag_counter(self) -> "FlagCounter":
+        if self._flag_counter is None:
+            from photozdb.model.flag_counter import FlagCounter
+
+            with _lock:
+                self._flag_counter = self._flag_counter or FlagCounter(warn=self._warn)
+        return self._flag_counter
+
 
 def session(con: Connection, *, refresh: bool = True) -> Session:
     """The connection's session, brought up to date with the registry."""
@@ -110,18 +144,18 @@ def session(con: Connection, *, refresh: bool = True) -> Session:
         )
     with _lock:
         if con not in _by_connection:
-            found = _by_connection[con] = Session(con)
-            _by_number[found.number] = found
-        found = _by_connection[con]
+            current = _by_connection[con] = Session(con)
+            _by_number[current.number] = current
+        current = _by_connection[con]
     if refresh:
-        found.refresh(con)
-    return found
+        current.refresh(con)
+    return current
 
 
-def numbered(text: str) -> Session:
-    """The session that `Session.macro` names, in the state that it names."""
+def in_state(text: str) -> Session:
+    """The session that `Session.define_macros` names, in the state that it names."""
     number, state = map(int, text.split("."))
     if number not in _by_number:
-        raise PhotozError("this call was set up for a connection that has closed. Call photozdb.attach on this one.")
+        raise PhotozError(CLOSED)
     _by_number[number].enter(state)
     return _by_number[number]

@@ -1,101 +1,106 @@
-"""The Python side of the SQL functions. DuckDB calls these from its own threads, a chunk of rows at a time.
+"""The Python side of the estimating functions. DuckDB calls it from its own threads, a chunk of rows at a time."""
 
-Each takes a key, 'session.state|column names|model', then its own arguments, then the magnitudes.
-"""
-
-import functools
-import re
+import threading
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from photozdb import columns
-from photozdb.catalog.surveys import KNOWN_BANDS, NAMES
-from photozdb.database.functions import FULL_FIELDS, OPEN_RANGE
-from photozdb.database.session import numbered
+from photozdb.database import calls
+from photozdb.database.calls import KEYS_PER_CALL
 from photozdb.errors import PhotozError
-from photozdb.model.estimates import Estimates, grid
-from photozdb.model.watch import Watch
+from photozdb.kernels.compiled import brief
+from photozdb.model.estimates import Estimates
+from photozdb.model.outputs import OUTPUTS
+from photozdb.photometry.kinds import UNKNOWN
 
-Column: TypeAlias = pa.ChunkedArray
-# A band's column, then two numbers, the first too small for a magnitude. In a call of numbers alone they may be a
-# row's values, which never raise an error.
-_ENDS_IN_PLACE = re.compile(rf",({'|'.join(KNOWN_BANDS)}),\d(\.\d*)?,[\d.]+,$", re.IGNORECASE)
-
-
-def by_key(function: Callable[..., pa.Array], keys: Column, *arguments: Column) -> pa.Array:
-    """Call `function(key, *arguments)`: once, unless the model differs from row to row."""
-    first = keys[0].as_py()
-    if keys.chunk(0).buffers()[2].to_pybytes() == first.encode() * len(keys):
-        return function(first, *arguments)
-    encoded = keys.combine_chunks().dictionary_encode()
-    codes = encoded.indices.to_numpy()
-    parts = [
-        function(key, *(argument.filter(codes == code) for argument in arguments))
-        for code, key in enumerate(encoded.dictionary.to_pylist())
-    ]
-    return pa.concat_arrays(parts).take(codes.argsort(kind="stable").argsort())
+_FULL = pa.struct([(output.field, pa.int32() if output.type == "INTEGER" else pa.float64()) for output in OUTPUTS])
+_FILTERED_ON, _REMEMBERED_CHUNKS = ("photoz", "photoz_full", "photoz_prob"), 256
 
 
-def _estimates(key: str, magnitudes: tuple[Column, ...]) -> Estimates:
-    number, names, reference = key.split("|", 2)
-    session = numbered(number)
-    entry = session.entry(reference)
-    model = session.model(entry)
-    passed = model.band_indices(len(magnitudes), entry.name)
-    if mistake := _misplaced(names, model.photometry.bands, tuple(passed.tolist()), session.bands):
-        raise PhotozError(
-            f"model {entry.name!r} takes {model.signature}, but got {mistake}. "
-            "Pass its bands in that order, or name another model with model := 'name'."
-        )
-    estimates = Estimates(model, columns.stack(magnitudes), entry.name)
-    session.watch = session.watch or Watch()
-    session.watch(estimates)
-    return estimates
+class _Chunk(NamedTuple):
+    codes: np.ndarray
+    table: np.ndarray
+    answers: pa.Array
 
 
-@functools.lru_cache
-def _misplaced(names: str, bands: tuple[str, ...], passed: tuple[int, ...], in_use: frozenset[str]) -> str | None:
-    known = {*KNOWN_BANDS, *NAMES["other_bands"], *in_use}
-    for name, index in zip(names.lower().split(","), passed, strict=False):
-        if name in known and name != bands[index].lower():
-            return f"column {name} in the place of {bands[index]}"
-    return None
-
-
-def photoz(key: str, *magnitudes: Column) -> pa.Array:
-    return columns.column(_estimates(key, magnitudes).z_phot())
-
-
-def photoz_full(key: str, *magnitudes: Column) -> pa.Array:
-    fields = _estimates(key, magnitudes).full()
+def _full(estimates: Estimates) -> pa.Array:
+    fields = estimates.full()
     absent = pa.nulls(len(fields["z"]), pa.float64())
-    children = [columns.column(fields[name]) if name in fields else absent for name in FULL_FIELDS]
-    kind = pa.struct([(name, child.type) for name, child in zip(FULL_FIELDS, children, strict=True)])
-    return pa.Array.from_buffers(kind, len(absent), [None], children=children)
+    children = [columns.column(fields[output.field]) if output.field in fields else absent for output in OUTPUTS]
+    return pa.Array.from_buffers(_FULL, len(absent), [None], children=children)
 
 
-def photoz_prob(key: str, z_min: Column, z_max: Column, *magnitudes: Column) -> pa.Array:
-    ends = columns.stack([z_min, z_max])
-    if _ENDS_IN_PLACE.search(key.split("|")[1]) and ends[:, 0].tolist() == list(OPEN_RANGE.values()):
-        raise PhotozError("photoz_prob takes its range by name, after the magnitudes: z_min := 3, z_max := 4.")
-    return columns.column(_estimates(key, magnitudes).probability(ends))
-
-
-def photoz_pdf(key: str, *magnitudes: Column) -> pa.Array:
-    return columns.lists(_estimates(key, magnitudes).pdf())
-
-
-def photoz_draw(key: str, seed: Column, *magnitudes: Column) -> pa.Array:
-    if seed.null_count:
+def _draw(estimates: Estimates, seeds: pa.ChunkedArray) -> pa.Array:
+    if seeds.null_count:
         raise PhotozError("photoz_draw got a NULL seed. Give it a whole number.")
-    return columns.column(_estimates(key, magnitudes).draw(seed.to_numpy()))
+    return columns.column(estimates.draw(seeds.to_numpy()))
 
 
-def photoz_grid(key: str, rows: Column) -> pa.Array:
-    number, _, reference = key.split("|", 2)
-    session = numbered(number)
-    entry = session.entry(reference)
-    return columns.lists(np.tile(grid(session.model(entry), entry.name), (len(rows), 1)))
+_FUNCTIONS: dict[str, Callable[..., pa.Array]] = {
+    "photoz": lambda estimates: columns.column(estimates.z_phot()),
+    "photoz_full": _full,
+    "photoz_prob": lambda estimates, *ends: columns.column(estimates.probability(columns.stack(ends))),
+    "photoz_pdf": lambda estimates: columns.lists(estimates.pdf()),
+    "photoz_draw": _draw,
+}
+
+
+def answer(function: str, keys: pa.ChunkedArray, inputs: pa.ChunkedArray, *named: pa.ChunkedArray) -> pa.Array:
+    """Each key is a call's number plus a kind. `inputs` is a STRUCT, and `named` are the function's own arguments."""
+    codes = np.frombuffer(keys.chunk(0).buffers()[1], np.int64, len(keys))
+    lowest, highest = _extremes(codes)
+    if lowest // KEYS_PER_CALL != highest // KEYS_PER_CALL:
+        return _by_model(function, codes // KEYS_PER_CALL, keys, inputs, *named)
+    call, kind = calls.numbered(lowest)
+    session, fields = call.session, inputs.flatten()
+    absent = pa.chunked_array([pa.nulls(len(keys), pa.float64())]) if None in call.places else None
+    given = [absent if place is None else fields[place] for place in call.places]
+    table = columns.stack([*given, *named] if function == "photoz_prob" else given)
+
+    # DuckDB calls a function again for the rows that pass a WHERE on its result: on the same thread, and before it
+    # goes on to the next chunk. A row's answer depends on its values alone, so the last chunk's answers serve.
+    slot = threading.get_ident(), function, call.number
+    if last := session.last_chunks.get(slot):
+        rows = _places_among(last.codes, last.table.view(np.int64), codes, table.view(np.int64))
+        if len(rows):
+            return last.answers.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)]))
+
+    kinds = None if (highest, kind) == (lowest, UNKNOWN) else (codes - (call.number - UNKNOWN)).astype(np.int8)
+    estimates = Estimates(session.model(call.entry), call.binding.inputs(table[: len(given)], kinds), call.entry.name)
+    session.flag_counter(estimates)
+    answers = _FUNCTIONS[function](estimates, *named)
+    if function in _FILTERED_ON:
+        if len(session.last_chunks) > _REMEMBERED_CHUNKS:
+            session.last_chunks.clear()
+        session.last_chunks[slot] = _Chunk(codes, table, answers)
+    return answers
+
+
+def _by_model(function: str, numbers: np.ndarray, *arguments: pa.ChunkedArray) -> pa.Array:
+    """For a call whose model differs from row to row."""
+    parts = [answer(function, *(column.filter(numbers == each) for column in arguments)) for each in np.unique(numbers)]
+    return pa.concat_arrays(parts).take(numbers.argsort(kind="stable").argsort())
+
+
+@brief
+def _extremes(codes: np.ndarray) -> tuple[int, int]:
+    return codes.min(), codes.max()
+
+
+@brief
+def _places_among(old_codes: np.ndarray, old: np.ndarray, codes: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Where each new row stands among the old ones, if all are there and in the same order. Else nothing."""
+    places, matched = np.empty(len(codes), np.int64), 0
+    for place in range(len(old_codes)):
+        column = 0
+        while column < len(old) and old[column, place] == new[column, matched]:
+            column += 1
+        if column == len(old) and old_codes[place] == codes[matched]:
+            places[matched] = place
+            matched += 1
+            if matched == len(codes):
+                return places
+    return places[:0]

@@ -97,6 +97,11 @@ class Signature:
         return np.flatnonzero([band not in self.optional for band in self.bands])
 
     @property
+    def most_inputs(self) -> int:
+        """How many columns a binding can have."""
+        return len(self.bands) * (1 + self.takes_errors) + len(self.features)
+
+    @property
     def outputs(self) -> list[Output]:
         is_mixed = len(self.kinds) > 1
         has = {

@@ -4,12 +4,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from photozdb import files
+from photozdb.catalog import record
 from photozdb.console import notice
 from photozdb.database import registry, schema
 from photozdb.database.schema import Connection
 from photozdb.database.session import load, session
 from photozdb.errors import PhotozError
 from photozdb.methods.settings import in_words, show
+from photozdb.model.built_in import BUILT_IN
+from photozdb.photometry.bands import FILTER_SETS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,10 +23,10 @@ def models(con: Connection, action: str = "list", *arguments: Any, **options: An
 
     models(con)
     models(con, "show", "mine")
-    models(con, "use", "mine@2")
+    models(con, "use", "mine@2"), or "built-in" for no default
     models(con, "export", "mine", "mine.safetensors", overwrite=False)
     models(con, "import", "mine.safetensors", name=None, use=False)
-    models(con, "drop", "mine")
+    models(con, "drop", "mine", force=False)
     """
     actions = {"list": _list, "show": _show, "use": _use, "export": _export, "import": _import, "drop": _drop}
     if action not in actions:
@@ -34,32 +37,38 @@ def models(con: Connection, action: str = "list", *arguments: Any, **options: An
 def _list(con: Connection) -> "pd.DataFrame":
     import pandas as pd
 
-    own = session(con)
+    current = session(con)
+    # With no default set, each of these answers for its own bands.
+    defaults = [current.default] if current.default else [model.name for model in BUILT_IN if model.is_default]
     return pd.DataFrame(
         {
             "name": entry.name,
             "version": entry.version,
-            "default": entry is own.entry(None),
+            "default": entry in map(current.entry, defaults),
             "method": entry.info["method"],
             "filters": entry.info["filters"],
-            "bands": ",".join(entry.info["bands"]),
+            "bands": ",".join(entry.signature.bands),
+            "kinds": ",".join(entry.signature.kinds),
             "rows": entry.info["source"].get("rows"),
             "delta_0_1": entry.info["scores"].get("delta_0_1"),
+            "nmad": entry.info["scores"].get("nmad"),
             "megabytes": round(entry.bytes / 1e6, 1),
             "hash": entry.hash[:12],
         }
-        for entry in own.entries
+        for entry in current.entries
     )
 
 
 def _show(con: Connection, name: str | None = None) -> "pd.DataFrame":
     import pandas as pd
 
-    entry = session(con).entry(name)
-    info = entry.info
+    entry = session(con).choose(name, FILTER_SETS["sdss"], "SDSS")
+    info, signature = entry.info, entry.signature
     facts = {"name": entry.name, "version": entry.version, "hash": entry.hash, "bytes": entry.bytes}
     facts |= {"created": entry.created and f"{entry.created:%Y-%m-%d %H:%M:%S} UTC"}
-    facts |= {key: info[key] for key in ("method", "filters", "bands", "optional", "seed")}
+    facts |= {key: info[key] for key in ("method", "filters", "seed")}
+    facts |= {"bands": signature.bands, "optional": signature.optional, "takes errors": signature.takes_errors}
+    facts |= {"features": signature.features or None, "kinds": signature.kinds or None}
     for label, settings in zip(("parameters", "parameters without optional bands"), info["parameters"], strict=False):
         facts[label] = in_words(settings)
     facts |= {f"training {key}": fact for key, fact in info["source"].items()}
@@ -70,14 +79,18 @@ def _show(con: Connection, name: str | None = None) -> "pd.DataFrame":
 
 
 def _use(con: Connection, name: str) -> None:
-    own = session(con)
-    entry = own.entry(name)
-    if entry in own.files:
+    current = session(con)
+    entry = None if name == registry.NO_DEFAULT else current.entry(name)
+    if entry in current.files:
         raise PhotozError(f"model {name!r} is an attached file. Import it before making it the default.")
     with schema.writing(con):
-        registry.set_default(con, entry.name if entry.name == registry.BUILT_IN else entry.reference)
-    session(con)
-    notice(f"The default model is now {entry.reference}.")
+        # A built-in model's version changes with photozdb's.
+        registry.set_default(con, entry and (entry.reference if entry.database else entry.name))
+    notice(f"The default is now {_default(con)}.")
+
+
+def _default(con: Connection) -> str:
+    return session(con).default or "the built-in model for the bands that are passed"
 
 
 def _export(con: Connection, name: str, path: files.PathLike, *, overwrite: bool = False) -> None:
@@ -98,26 +111,33 @@ def store(con: Connection, name: str, content: bytes, *, use: bool) -> str:
         reference = registry.add(con, name, content)
         if use:
             registry.set_default(con, reference)
-    own = session(con)
+    current = session(con)
     if schema.in_transaction(con):
         # A UDF fetches models through a cursor, which cannot see this one yet.
-        own.model(own.entry(reference), con)
-    notice(f"Stored model {reference}" + (" as the default." if use else f". The default is still {own.default}."))
+        current.model(current.entry(reference), con)
+    notice(f"Stored model {reference}" + (" as the default." if use else f". The default is still {_default(con)}."))
     return reference
 
 
-def _drop(con: Connection, name: str) -> None:
-    own = session(con)
-    doomed = registry.matching(own.entries, name)
-    if any(entry.database is None for entry in doomed):
+def _drop(con: Connection, name: str, *, force: bool = False) -> None:
+    current = session(con)
+    doomed = [entry for entry in registry.matching(current.entries, name) if entry.database]
+    if not doomed:
         raise PhotozError(f"model {name!r} is not stored in the database, so it cannot be dropped.")
-    was_default = own.entry(None) in doomed
+    lost = {entry.hash for entry in doomed} - {entry.hash for entry in current.entries if entry not in doomed}
+    citing = [catalog.name for catalog in record.every(con) if lost & set(catalog.authors.values())]
+    if citing and not force:
+        raise PhotozError(
+            f"model {name!r} wrote estimates in catalog {', '.join(citing)}, which could no longer be checked or "
+            "made again. Annotate with another model first, or insist with --force."
+        )
+    was_default = current.default is not None and current.entry(current.default) in doomed
     with schema.writing(con):
         for entry in doomed:
             registry.remove(con, entry)
         if was_default:
-            registry.set_default(con, registry.BUILT_IN)
+            registry.set_default(con, None)
     session(con)
     notice(f"Dropped {', '.join(entry.reference for entry in doomed)}.")
     if was_default:
-        notice(f"The default model is now {registry.BUILT_IN}.")
+        notice(f"The default is now {_default(con)}.")
