@@ -38,6 +38,7 @@ def values(con, call, source="sky"):
         ("photoz(coalesce(g, 99),sky.u,r,i,z)", "photoz(u,g,r,i,z)"),
         ("photoz(u_g + g,g,r,i,z)", "photoz(u_g + g + 0 * r,g,r,i,z)"),
         ("photoz(ab('g', raw_g, ebv := raw_ebv),u,r,i,z)", "photoz(u,g,r,i,z)"),
+        ("photoz(CASE WHEN raw_ebv < 9 THEN g END,u,r,i,z)", "photoz(u,g,r,i,z)"),
         ("photoz(sky)", "photoz(u,g,r,i,z,w1,w2)"),
         ("photoz_full(sky)", "photoz_full(u,g,r,i,z,w1,w2)"),
         ("photoz_pdf(sky)", "photoz_pdf(u,g,r,i,z,w1,w2)"),
@@ -70,7 +71,7 @@ def test_a_default_answers_until_it_is_unset(db):
     photozdb.models(db, "use", "near")
     try:
         assert values(db, "photoz(pan)", "pan") == values(db, "photoz(pan, model := 'near')", "pan") != built_in
-        with pytest.raises(duckdb.Error, match="takes ps1_g, .* but got u in the place of ps1_g"):
+        with pytest.raises(duckdb.Error, match=r"takes ps1_g, .* but got u in the place of ps1_g"):
             values(db, "photoz(u,g,r,i,z)")
     finally:
         photozdb.models(db, "use", "built-in")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from photozdb.errors import PhotozError
 from photozdb.photometry import surveys
-from photozdb.photometry.bands import FILTER_SETS, KNOWN, PLAIN, band_name, filter_set, short_name
+from photozdb.photometry.bands import FILTER_SETS, KNOWN, PLAIN, filter_set, short_name
 
 # ab() carries this through its expansion.
 _AB = re.compile(r"concat\('ab:', '([^']*)', '([^']*)'\)")
@@ -14,6 +14,7 @@ _STRING = r"'(?:[^']|'')*'"
 _QUOTED = r'"(?:[^"]|"")*"'
 # A name that is neither a function's nor a qualifier.
 _COLUMN = re.compile(rf"{_STRING}|(?<![\w])({_QUOTED}|[^\W\d]\w*+)(?![(.])")
+_ELEMENT = re.compile(r"array_extract\((?:\w+\.)?(\w+), CAST\((\d) AS BIGINT\)\)")
 _WRAPPED = re.compile(r"(?:CAST\()*(.*?)(?: AS \w+(?:\([\d, ]+\))?\))*", re.DOTALL)
 _PLAIN_MAGNITUDE = re.compile(rf"(?:sdss_)?([{''.join(PLAIN)}])(?:_?mag)?")
 # Bands that photozdb has no constants for, and that are yet not to be taken for one of a model's.
@@ -54,45 +55,49 @@ def _band_of(column: str, in_use: frozenset[str]) -> str | None:
     name = column.lower()
     if name in KNOWN or name in in_use or name in _OTHER_BANDS:
         return name
-    if plain := _PLAIN_MAGNITUDE.fullmatch(name):
-        return plain[1]
-    is_colour = name.rpartition("_")[0] in {*KNOWN, *in_use, *PLAIN}
-    return surveys.published_band(name) or (name if short_name(name) in PLAIN and not is_colour else None)
+    plain = _PLAIN_MAGNITUDE.fullmatch(name)
+    return plain[1] if plain else surveys.published_band(name)
 
 
 def _through_ab(short: str, filters: str, columns: list[str]) -> str:
-    band = band_name(short.lower(), filter_set(filters))
-    band = FILTER_SETS.get(filter_set(filters), {}).get(short.lower(), KNOWN.get(band)) or band
-    name = band if isinstance(band, str) else band.name
+    known = FILTER_SETS.get(filter_set(filters), {}).get(short.lower())
+    band = known.name if known else short.lower()
     for column in columns:
-        published = surveys.published_band(column) or name
-        if published in KNOWN and published != name:
-            known = KNOWN[published]
+        published = KNOWN.get(surveys.published_band(column) or column.lower())
+        if published and published.name not in (band, *PLAIN):
             raise PhotozError(
-                f"{column} is the band {published}, and ab() was told that it is {name}. "
-                f"Write ab('{known.short}', {column}, filters := '{known.filters}')."
+                f"{column} is the band {published.name}, and ab() was told that it is {band}. "
+                f"Write ab('{published.short}', {column}, filters := '{published.filters}')."
             )
-    return name
+    return band
 
 
 def _argument(text: str, in_use: frozenset[str]) -> Argument:
-    columns = list(dict.fromkeys(_unquoted(name) for name in _COLUMN.findall(text) if name))
+    names = _COLUMN.findall(_ELEMENT.sub(r'"\1[\2]"', text))
+    columns = list(dict.fromkeys(_unquoted(name) for name in names if name))
     if calls := dict.fromkeys(_AB.findall(text)):
         return Argument(tuple(_through_ab(short, filters, columns * (len(calls) == 1)) for short, filters in calls))
-    is_flux = "log10(" in text
-    bands: dict[str, str] = {}
+    if "log10(" in text:
+        # From a flux, whose name says its band only if it is a survey's own.
+        return Argument(tuple(dict.fromkeys(filter(None, map(surveys.published_band, columns)))))
     for column in columns:
-        if column.lower().startswith("raw_") and _band_of(column[4:], in_use) and not is_flux:
+        if column.lower().startswith("raw_") and (_band_of(column[4:], in_use) or short_name(column) in PLAIN):
             raise PhotozError(
                 f"{column} is a magnitude as it was published. Pass the corrected one from the catalog's view, "
                 "or correct it with ab()."
             )
-        if (band := _band_of(column, in_use)) and not (is_flux and not surveys.published_band(column)):
-            bands[band] = column
-    published = (name for name in bands.values() if surveys.published_band(name) and not surveys.is_corrected(name))
-    uncorrected = None if is_flux else next((name for name in published if name.lower() not in in_use), None)
-    is_column = re.fullmatch(rf"(?:(?:{_QUOTED}|\w+)\.?)+", _bare(text)) is not None
-    return Argument(tuple(bands), is_column, uncorrected, number(text))
+    bands = [band for column in columns if (band := _band_of(column, in_use))]
+    if not bands and len(columns) == 1 and _is_of_other_filters(columns[0].lower(), in_use):
+        bands = [columns[0].lower()]
+    is_published = len(columns) == 1 and surveys.published_band(columns[0]) and columns[0].lower() not in in_use
+    uncorrected = columns[0] if is_published and not surveys.is_corrected(columns[0]) else None
+    is_column = re.fullmatch(rf"(?:(?:{_QUOTED}|\w++)\.?)+", _bare(text)) is not None
+    return Argument(tuple(dict.fromkeys(bands)), is_column, uncorrected, number(text))
+
+
+def _is_of_other_filters(name: str, in_use: frozenset[str]) -> bool:
+    """As mine_g and mag_g are, and the colour u_g is not."""
+    return short_name(name) in PLAIN and not _band_of(name.rpartition("_")[0], in_use)
 
 
 def magnitudes(texts: list[str], in_use: frozenset[str]) -> list[Argument]:

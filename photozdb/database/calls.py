@@ -86,8 +86,8 @@ def _of_magnitudes(session: Session, function: str, given: Sequence[Argument], r
         if argument.uncorrected:
             session.warn_once(
                 "uncorrected",
-                f"{argument.uncorrected} is a magnitude as its survey published it, not corrected for extinction or "
-                "brought to AB. Load the table with photozdb load and query its view, or correct it with ab().",
+                f"{argument.uncorrected} is a magnitude as its survey published it, and is uncorrected: "
+                "not in AB with extinction removed. Load the table with photozdb load and query its view, or correct it with ab().",
             )
     return Call(
         session, entry, Binding(np.array(passed), tuple(signature.bands[index] for index in passed)), tuple(places)
@@ -131,7 +131,7 @@ def _columns_of(row_type: str) -> tuple[list[str], list[str]]:
     if not row_type.startswith("STRUCT("):
         raise PhotozError(f"got a {row_type}, where a table's alias or magnitudes belong.")
     columns = arguments.fields(row_type)
-    return columns, [] if "ebv_applied" in map(str.lower, columns) else list(filter(surveys.is_extinction, columns))
+    return columns, [] if "ebv_applied" in map(str.lower, columns) else surveys.extinction_columns(columns)
 
 
 def _of_row(session: Session, row_type: str, reference: str | None) -> Call:
