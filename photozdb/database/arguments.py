@@ -12,8 +12,9 @@ from photozdb.photometry.bands import FILTER_SETS, KNOWN, PLAIN, filter_set, sho
 _AB = re.compile(r"concat\('ab:', '([^']*)', '([^']*)'\)")
 _STRING = r"'(?:[^']|'')*'"
 _QUOTED = r'"(?:[^"]|"")*"'
+_KEYWORD = r"\bAS \w+|\b(?:CASE|WHEN|THEN|ELSE|END|NULL|AND|OR|NOT|IS|IN|BETWEEN|DISTINCT|FROM)\b"
 # A name that is neither a function's nor a qualifier.
-_COLUMN = re.compile(rf"{_STRING}|(?<![\w])({_QUOTED}|[^\W\d]\w*+)(?![(.])")
+_COLUMN = re.compile(rf"{_STRING}|{_KEYWORD}|(?<!\w)({_QUOTED}|[^\W\d]\w*+)(?![(.])")
 _ELEMENT = re.compile(r"array_extract\((?:\w+\.)?(\w+), CAST\((\d) AS BIGINT\)\)")
 _WRAPPED = re.compile(r"(?:CAST\()*(.*?)(?: AS \w+(?:\([\d, ]+\))?\))*", re.DOTALL)
 _PLAIN_MAGNITUDE = re.compile(rf"(?:sdss_)?([{''.join(PLAIN)}])(?:_?mag)?")
