@@ -11,7 +11,7 @@ from photozdb import columns
 from photozdb.database import calls
 from photozdb.database.calls import KEYS_PER_CALL
 from photozdb.errors import PhotozError
-from photozdb.kernels.compiled import brief
+from photozdb.kernels.compiled import kernel
 from photozdb.model.estimates import Estimates
 from photozdb.model.outputs import OUTPUTS
 from photozdb.photometry.kinds import UNKNOWN
@@ -85,12 +85,12 @@ def _by_model(function: str, numbers: np.ndarray, *arguments: pa.ChunkedArray) -
     return pa.concat_arrays(parts).take(numbers.argsort(kind="stable").argsort())
 
 
-@brief
+@kernel(nogil=False)
 def _extremes(codes: np.ndarray) -> tuple[int, int]:
     return codes.min(), codes.max()
 
 
-@brief
+@kernel(nogil=False)
 def _places_among(old_codes: np.ndarray, old: np.ndarray, codes: np.ndarray, new: np.ndarray) -> np.ndarray:
     """Where each new row stands among the old ones, if all are there and in the same order. Else nothing."""
     places, matched = np.empty(len(codes), np.int64), 0
