@@ -41,10 +41,10 @@ def sql(
 
 def _statements(query: str) -> list[duckdb.Statement]:
     with explained("the query"):
-        found = duckdb.extract_statements(query)
-    if not found:
+        statements = duckdb.extract_statements(query)
+    if not statements:
         raise PhotozError("the query is empty. Give some SQL, or - to read it from stdin.")
-    return found
+    return statements
 
 
 def only_reads(query: str) -> bool:
@@ -76,24 +76,25 @@ def described(con: Connection, query: str, *, adql: bool = False) -> Iterator["p
     """A query's rows as a stream, with its columns' units and meanings and the models that it used."""
     import pyarrow as pa
 
-    from photozdb.catalog.lineage import Lineage
+    from photozdb.catalog import notes
     from photozdb.formats import metadata, writers
 
-    own, query = ready(con), _translated(query, adql=adql)
-    with own.recording() as used, result(con, query) as relation:
+    session, query = ready(con), _translated(query, adql=adql)
+    with session.recording() as used, result(con, query) as relation:
         if relation is None:
             raise PhotozError("the query gives no rows to write. End it with a SELECT.")
-        lineage = Lineage.of(con, _statements(query)[-1].query, relation.columns)
+        # Before the stream is opened, which another query would close.
+        noted = notes.described_query(con, _statements(query)[-1].query, relation.limit(0).to_arrow_table().schema)
         reader = relation.to_arrow_reader(writers.batch_rows(sum(map(writers.values_in, relation.types))))
         # By its first rows, a query has called its models.
         batches = itertools.chain(list(itertools.islice(reader, 1)), reader)
-        noted = lineage.described(reader.schema)
-        stamp = metadata.read(noted)
+        entry = metadata.read(noted)
         if used:
-            stamp["models"] = stamp.get("models", []) + [own.entry(reference).provenance for reference in sorted(used)]
-        noted = metadata.attach(noted, stamp)
+            entry["models"] = entry.get("models", []) + [session.entry(each).provenance for each in sorted(used)]
+        fields = [field.with_metadata(note.metadata or {}) for field, note in zip(reader.schema, noted, strict=True)]
+        result_schema = metadata.attach(pa.schema(fields), entry)
         yield pa.RecordBatchReader.from_batches(
-            noted, (pa.record_batch(batch.columns, schema=noted) for batch in batches)
+            result_schema, (pa.record_batch(batch.columns, schema=result_schema) for batch in batches)
         )
 
 
@@ -102,12 +103,10 @@ def _export(con: Connection, query: str, output: files.PathLike, *, overwrite: b
     from photozdb.formats import metadata, writers
 
     catalogs = record.every(con)
-    writer = writers.writer_for(output)
+    writers.writer_for(output)
     files.check_writable(output, overwrite=overwrite)
     with described(con, query, adql=adql) as reader:
-        if has_bands := metadata.read(reader.schema).get("bands"):
+        if metadata.read(reader.schema).get("reads_view"):
             record.check_unlinked(catalogs, output)
         writers.write(reader, output, overwrite=overwrite)
-    if writer is writers.write_csv and has_bands and "ebv_applied" not in reader.schema.names:
-        notice("CSV cannot say that these magnitudes are corrected. To load them again, select ebv_applied too.")
     notice(f"Wrote {output}.")

@@ -66,13 +66,13 @@ def _steps() -> list[Path]:
 def version(con: Connection) -> int:
     """The schema's format version, or 0 in a database that photozdb has never written to."""
     exists = "SELECT 1 FROM duckdb_schemas() WHERE database_name = current_database() AND schema_name = '_photozdb'"
-    found = value(con, "SELECT max(version) FROM _photozdb.migrations") if rows(con, exists) else 0
-    if found > len(_steps()):
+    applied = value(con, "SELECT max(version) FROM _photozdb.migrations") if rows(con, exists) else 0
+    if applied > len(_steps()):
         raise PhotozError(
-            f"this database has schema version {found}, and this photozdb reads up to {len(_steps())}. "
+            f"this database has schema version {applied}, and this photozdb reads up to {len(_steps())}. "
             "Upgrade photozdb."
         )
-    return int(found)
+    return int(applied)
 
 
 def migrate(con: Connection) -> None:
