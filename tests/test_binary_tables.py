@@ -92,6 +92,13 @@ def test_a_damaged_fits_file_is_refused(damage, checksum):
         rows("t.fits")
 
 
+def test_a_card_that_cannot_be_parsed_is_named():
+    hdu("A", 3, 2).writeto("t.fits")
+    edit("t.fits", (b"TFORM2", b"TFORM2  = D'"))
+    with pytest.raises(PhotozError, match=r"header is not valid.*TFORM2"):
+        rows("t.fits")
+
+
 def test_one_changed_bit_fails_a_checksum_but_a_checksum_that_astropy_left_behind_does_not():
     hdu("A", 100, 5).writeto("t.fits", checksum=True)
     Table.read("t.fits")[:7].write("part.fits")

@@ -46,9 +46,9 @@ def con(bare):
     return bare
 
 
-def check(found):
-    assert found["id"].tolist() == [1237653651835781245, 1237653651835781247]
-    np.testing.assert_allclose(found[["z_spec", "u", "z", "w1"]], [[1.5, 19.5, 18.75, np.nan], [2.25, 20, 19, 18.199]])
+def check(loaded):
+    assert loaded["id"].tolist() == [1237653651835781245, 1237653651835781247]
+    np.testing.assert_allclose(loaded[["z_spec", "u", "z", "w1"]], [[1.5, 19.5, 18.75, np.nan], [2.25, 20, 19, 18.199]])
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
@@ -101,9 +101,9 @@ def test_values_far_below_the_first_rows_decide_the_types_too(con):
     rows = ["1,-9999,,7,obj#1"] * 30_000 + ["18446744073709551615,15.6,1237653651835781245,007,NA"]
     Path("late.csv").write_text("\n".join(["id,w1mpro,other,code,note", *rows]))
     photozdb.load(con, "late.csv")
-    found = con.sql("SELECT id, w1mpro, other, code, note FROM late").fetchall()
-    assert found[0] == (1, -9999, None, "7", "obj#1")
-    assert found[-1] == (2**64 - 1, 15.6, 1237653651835781245, "007", "NA")
+    loaded = con.sql("SELECT id, w1mpro, other, code, note FROM late").fetchall()
+    assert loaded[0] == (1, -9999, None, "7", "obj#1")
+    assert loaded[-1] == (2**64 - 1, 15.6, 1237653651835781245, "007", "NA")
 
 
 def test_fits_as_topcat_and_old_archives_write_it(con):
@@ -187,7 +187,7 @@ def test_other_programs_find_the_units_the_filters_and_the_model(sky, suffix):
     digest = photozdb.models(sky, "show").set_index("key").loc["hash", "value"]
     if suffix == "parquet":
         schema = pq.read_schema("out.parquet")
-        stamp, unit = schema.metadata[b"photozdb"], schema.field("w1").metadata[b"unit"].decode()
+        entry, unit = schema.metadata[b"photozdb"], schema.field("w1").metadata[b"unit"].decode()
         described, claimed = (
             schema.field("z_phot").metadata[b"description"].decode(),
             schema.field("u").metadata.get(b"unit"),
@@ -196,16 +196,16 @@ def test_other_programs_find_the_units_the_filters_and_the_model(sky, suffix):
         table = Table.read(f"out.{suffix}", format="votable" if suffix == "vot" else None)
         assert np.ma.count_masked(table["w1"]) == sky.sql("SELECT count(*) - count(w1) FROM sky").fetchall()[0][0]
         unit, claimed, described = table["w1"].unit, table["u"].unit, table["z_phot"].description
-        stamp = table.meta.get("photozdb") or table.meta.get("PHOTOZDB")
+        entry = table.meta.get("photozdb") or table.meta.get("PHOTOZDB")
         if suffix == "fits":
             described = table.meta["TCOMM3"]
         if suffix == "vot":
             from astropy.io import votable
 
-            stamp = votable.parse("out.vot").get_first_table().params[0].value
-    stamp = stamp if isinstance(stamp, dict) else json.loads(stamp)
-    assert stamp["filters"] == "sdss"
-    assert stamp["models"] == [{"column": "z_phot", "model": "sdss-wise-quasars", "version": 1, "hash": digest}]
+            entry = votable.parse("out.vot").get_first_table().params[0].value
+    entry = entry if isinstance(entry, dict) else json.loads(entry)
+    assert entry["filters"] == "sdss"
+    assert entry["models"] == [{"column": "z_phot", "model": "sdss-wise-quasars", "version": 1, "hash": digest}]
     assert (unit, claimed) == ("mag", None)
     assert f"sdss-wise-quasars@1, sha256 {digest}" in described
 
@@ -219,10 +219,10 @@ def test_any_result_can_be_written(con, suffix):
     photozdb.sql(con, query, output=f"out.{suffix}")
     photozdb.sql(con, f"{query} LIMIT 0", output=f"empty.{suffix}")
     photozdb.load(con, f"out.{suffix}")
-    [found] = con.sql(
+    [loaded] = con.sql(
         "SELECT id::VARCHAR, len(pdf), d::DOUBLE, total::INT, day::VARCHAR, nothing, word FROM out"
     ).fetchall()
-    assert found == (str(2**64 - 1), 501, 1.5, 3, "2020-01-02", None, "café")
+    assert loaded == (str(2**64 - 1), 501, 1.5, 3, "2020-01-02", None, "café")
 
 
 def test_an_existing_file_needs_overwrite_and_a_failure_keeps_it(con, tmp_path):

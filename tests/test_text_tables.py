@@ -82,6 +82,10 @@ LAYOUTS = {
     "SExtractor": ("#   1 NUMBER  Running number\n#   2 MAG  Vector [mag]\n1 19.5 19.25\n", "NUMBER MAG MAG_1", 1),
     "underlined": ("id  u\n--- ----\n1   19.5\n", "id u", 1),
     "two results of SkyServer": ("#Table1\nid,u\n1,19.5\n\n#Table2\nQuery\nselect 1\n" * 2, "id u", 2),
+    "a delimiter after each row": ("id,u\n1,19.5,\n2,20.5,\n", "id u", 2),
+    "a delimiter after the header": ("id,u,\n1,19.5\n2,20.5\n", "id u", 2),
+    "words in the first row": ("# n u g r\nA lost lost lost\nB 1.5 2.5 3.5\n", "n u g r", 2),
+    "a comment like SkyServer's": ("id,u\n1,19.5\n#Table2\n2,20.5\n", "id u", 2),
     "text alone": ("name,class\nA,QSO\nB,STAR\n", "name class", 2),
 }  # fmt: skip
 

@@ -46,7 +46,7 @@ def opened(
     with path.open(encoding=encoding, newline="") as file, files.temporary_folder() as folder:
         is_ecsv = file.read(len(ecsv.START)) == ecsv.START
         file.seek(0)
-        dialect = ecsv.dialect(lines.records(file), names) if is_ecsv else dialects.sniff(lines.records(file), names)
+        dialect = ecsv.dialect(lines.bounded(file), names) if is_ecsv else dialects.sniff(lines.records(file), names)
         _check_last_value(path, dialect)
         thorough, skip, left_out = thorough or is_ecsv, len(dialect.heading), 0
         is_plain = encoding.startswith("utf-8") and isinstance(file.newlines, str) and _is_plain(dialect)
@@ -98,10 +98,10 @@ def _write_tidied(records: Iterable[str], dialect: Dialect, path: Path) -> int:
     blank = "\n" * (width > 1)
     with path.open("w", encoding="utf-8", newline="") as copy:
         for number, line in enumerate(records):
-            is_query = line == QUERY_MARK or (is_query and line != ROWS_MARK)
-            if number < skip or is_query or (line in heading and dialect.types is None):
+            is_query = (line == QUERY_MARK and ROWS_MARK in heading) or (is_query and line != ROWS_MARK)
+            if number < skip or (line in heading and dialect.types is None):
                 copy.write(blank)
-            elif (is_comment := lines.is_comment(line)) or not line.strip(padding):
+            elif (is_comment := is_query or lines.is_comment(line)) or not line.strip(padding):
                 is_row = width > 1 and len(dialects.split(line.lstrip("#"), delimiter)) == width
                 is_kept = is_row and dialect.keeps_empty_rows and not is_comment
                 left_out += is_row and not is_kept

@@ -94,13 +94,13 @@ def sniff(records: Iterable[str], names: Sequence[str] | None) -> Dialect:
         raise ValueError("it is not a table in a format that photozdb reads. If it is UTF-16, add --encoding utf-16")
     comments = {number: line.strip(" ").lstrip("#") for number, line in enumerate(head[: min(lines)]) if line.strip()}
     delimiter, width = _delimiter(list(lines.values()), list(comments.values())[-_SAMPLED_LINES:])
-    rows = {number: split(line, delimiter) for number, line in lines.items()}
+    rows, width = _without_trailing_delimiters(
+        {number: split(line, delimiter) for number, line in lines.items()}, width
+    )
 
-    header = _header_line(rows, width, may_be_absent=bool(names) or _commented(comments, delimiter, width) is not None)
-    if header is None:
-        header, schema = _numbered(head, comments, width) or _commented(comments, delimiter, width) or (-1, None)
-    else:
-        schema = _untyped(rows[header])
+    commented = _numbered(head, comments, width) or _commented(comments, delimiter, width)
+    header = _header_line(rows, width, may_be_absent=bool(names or commented))
+    header, schema = (commented or (-1, None)) if header is None else (header, _untyped(rows[header]))
     if names is not None and len(names) != width:
         raise ValueError(f"its rows have {width} fields, but --names gives {len(names)}")
     if schema is None and names is None:
@@ -147,6 +147,14 @@ def _delimiter(lines: Sequence[str], comments: Sequence[str]) -> tuple[str, int]
     return delimiter, width
 
 
+def _without_trailing_delimiters(rows: dict[int, Row], width: int) -> tuple[dict[int, Row], int]:
+    """A delimiter may end the header and not the rows, or the rows and not the header."""
+    first, *rest = rows.values()
+    if len(first) == width - 1 > 1 and not _numbers(first) and not any(row[-1] for row in rest):
+        width -= 1
+    return {number: row if any(row[width:]) else row[:width] for number, row in rows.items()}, width
+
+
 def _numeric_places(rows: Sequence[Row], width: int) -> list[int]:
     """The columns that hold numbers or nothing, in which a word is a name or a unit."""
     full = [row for row in rows if len(row) == width and not _is_rule(row)]
@@ -164,10 +172,16 @@ def _header_line(rows: dict[int, Row], width: int, *, may_be_absent: bool) -> in
         return None
     below = [row for number, row in full.items() if number > first]
     cells = [full[first][place] for place in _numeric_places(below, width) if place < used]
+    if may_be_absent and not _could_be_names([cell for cell in full[first] if cell]):
+        return None
     if cells:
         return first if _words(cells) > _numbers(cells) and 2 * _words(cells) >= len(cells) else None
     # Where every column is text, only its place tells a header from a row.
     return first if first == min(rows) and not may_be_absent else None
+
+
+def _could_be_names(row: Row) -> bool:
+    return 2 * _words(set(row)) > len(row) and not _is_rule(row)
 
 
 def _commented(comments: dict[int, str], delimiter: str, width: int) -> tuple[int, pa.Schema] | None:
@@ -176,7 +190,7 @@ def _commented(comments: dict[int, str], delimiter: str, width: int) -> tuple[in
         number: row
         for number, comment in comments.items()
         for row in (split(comment.strip(" "), mark) for mark in (",", WHITESPACE, delimiter))
-        if len(row) == width and not _numbers(row) and 2 * len(set(row) - {""}) > width and not _is_rule(row)
+        if len(row) == width and not _numbers(row) and _could_be_names(row)
         if 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in row) <= width
     }
     if not candidates:
@@ -189,8 +203,9 @@ def _commented(comments: dict[int, str], delimiter: str, width: int) -> tuple[in
 
 def _numbered(head: Sequence[str], comments: dict[int, str], width: int) -> tuple[int, pa.Schema] | None:
     """SExtractor's header, which has a comment for each column or vector of columns."""
-    numbered = [number for number, comment in comments.items() if re.match(r"\s*\d+\s+[A-Za-z_]", comment)]
-    if len(numbered) < 2 or numbered[-1] != max(comments) or comments[numbered[0]].split()[0] != "1":
+    numbered = [number for number, comment in comments.items() if re.match(r"\s*\d{1,5}\s+[A-Za-z_]", comment)]
+    places = [int(comments[number].split()[0]) for number in numbered]
+    if len(places) < 2 or numbered[-1] != max(comments) or places[0] != 1 or places[-1] > width:
         return None
     from astropy.io import ascii
 

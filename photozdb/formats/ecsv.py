@@ -1,7 +1,8 @@
 """ECSV's header. Its rows are those of any delimited table, and so are streamed, which astropy's are not."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ from photozdb.formats.dialect import NO_ROWS, WHITESPACE, Dialect, split
 from photozdb.formats.lines import MOST_CHARACTERS, is_comment
 
 START = "# %ECSV"
+_SAMPLED_LINES = 50
 _TYPES = {
     "bool": "BOOLEAN",
     **{f"float{bits}": name for bits, name in [(16, "FLOAT"), (32, "FLOAT"), (64, "DOUBLE"), (128, "DOUBLE")]},
@@ -22,10 +24,10 @@ _TYPES = {
 }
 
 
-def dialect(records: Iterable[str], names: Sequence[str] | None) -> Dialect:
+def dialect(lines: Iterator[str], names: Sequence[str] | None) -> Dialect:
     heading, size = [], 0
-    for line in records:
-        heading.append(line)
+    for line in lines:
+        heading.append(line.rstrip("\r\n"))
         size += len(line)
         if size > MOST_CHARACTERS:
             raise ValueError(f"its header is longer than the limit of {MOST_CHARACTERS:,} characters. Shorten it")
@@ -44,7 +46,8 @@ def dialect(records: Iterable[str], names: Sequence[str] | None) -> Dialect:
     schema = pa.schema(zip(stored, map(_mask_type, types), strict=True))
     schema = serialized.described(schema, declared)
     fields = [field.with_name(name) for field, name in zip(schema, names or stored, strict=True)]
-    return Dialect(delimiter, pa.schema(fields, schema.metadata), heading, types)
+    sample = [row for line in islice(lines, _SAMPLED_LINES) if len(row := split(line, delimiter)) == len(stored)]
+    return Dialect(delimiter, pa.schema(fields, schema.metadata), heading, types, sample=sample)
 
 
 def _type(column: dict[str, Any]) -> str:

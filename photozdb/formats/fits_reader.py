@@ -47,14 +47,18 @@ class _Column:
 
 def read(file: IO[bytes], label: str, choice: str = "") -> tuple[pa.RecordBatchReader, int]:
     """A table's rows, and their number. `choice` is `[2]` or `[NAME]`, or empty for the table of objects."""
-    hdu = _chosen(file, label, choice)
-    header, location = hdu.header, hdu.fileinfo()
+    from astropy.io.fits import VerifyError
+
+    try:
+        hdu = _chosen(file, label, choice)
+        header, location, columns = hdu.header, hdu.fileinfo(), list(_columns(hdu.header))
+    except VerifyError as error:
+        raise ValueError(f"its header is not valid: {str(error).partition(',')[0]}. Mend that card") from error
     width, n_rows, start = header["NAXIS1"], header["NAXIS2"], location["datLoc"]
     if header.get("ZTABLE"):
         raise ValueError("its table is compressed in tiles. Unpack it with funpack")
     if "XT_ICOL" in header:
         raise ValueError("it has more than FITS's 999 columns. Save fewer, or save it as Parquet")
-    columns = list(_columns(header))
     if not width or not columns or max(column.start + column.size for column in columns) > width:
         raise ValueError(f"its columns do not fit the width of its rows. {_DAMAGED}")
     _check_data(file, header, location)

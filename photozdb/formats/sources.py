@@ -83,10 +83,7 @@ def kind_of(path: Path) -> str:
 def reporting(label: str) -> Iterator[None]:
     """Turn a reader's failure into one error that names the file."""
     try:
-        with warnings.catch_warnings():
-            # astropy remarks on units and cards. What matters, such as a short file, is an error.
-            warnings.filterwarnings("ignore", module="astropy")
-            yield
+        yield
     except (duckdb.InterruptException, duckdb.OutOfMemoryException, duckdb.TransactionException):
         raise
     except _FAULTS as error:
@@ -100,6 +97,8 @@ def _cause(error: BaseException) -> str:
         return "its text is in another encoding. Save it as UTF-8, or add --encoding latin-1 or utf-16"
     if isinstance(error, OSError) and error.errno and error.strerror:
         return error.strerror
+    if isinstance(error, KeyError):
+        return f"its description of the table is incomplete ({one_line(error)}). Save the table again"
     # DuckDB's advice is about options of its own.
     cause = one_line(error).partition(" Possible ")[0].rstrip(".")
     if isinstance(error, _DAMAGE) or (not isinstance(error, duckdb.DataError) and _PARQUET_DAMAGE.search(cause)):
@@ -136,7 +135,9 @@ def opened(
     if encoding not in ENCODINGS:
         raise PhotozError(f"cannot read the encoding {encoding!r}. Choose one of: {', '.join(ENCODINGS)}.")
     label, codec = label_of(source), "utf-8-sig" if encoding == "utf-8" else encoding
-    with reporting(label), ExitStack() as stack:
+    with reporting(label), warnings.catch_warnings(), ExitStack() as stack:
+        # astropy remarks on units and cards. What matters, such as a short file, is an error.
+        warnings.filterwarnings("ignore", module="astropy")
         if not isinstance(source, str | Path):
             yield stack.enter_context(_arrow(con, label, tables.in_memory(source).to_reader(), names))
             return

@@ -107,7 +107,7 @@ def read(file: IO[bytes], label: str, choice: str = "") -> pa.Table:
     return pa.table(arrays, schema=metadata.attach(schema, entry))
 
 
-def _parsed(file: IO[bytes]) -> tuple[Element, dict[Element, list[pa.Array]]]:
+def _parsed(file: IO[bytes]) -> tuple[Element, dict[Element | None, list[pa.Array]]]:
     """The document without its TR elements, and for each table their text, as arrays of lists."""
     builder, cells, rows, texts = TreeBuilder(), defaultdict(list), list[list[str]](), list[str]()
     row: list[str] = []
