@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from photozdb.errors import PhotozError as PhotozError
 from photozdb.errors import PhotozWarning as PhotozWarning
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from photozdb.annotation.annotate import annotate as annotate
