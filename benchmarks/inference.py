@@ -51,7 +51,7 @@ def paper_method(con, method):
     theirs = seconds(lambda: expected.append(predict(features)))
     two, one = np.minimum(first, best(query, on_one_thread(con, query), repeats=1))
     detail = f"{rate(two)} against {rate(theirs)}; {np.sum(abs(ours - expected[0]) > 1e-5)} rows differ"
-    report(f"{method}: SQL / scikit-learn", theirs / two, at_least=10 if method == "knn-svm" else 5, detail=detail)
+    report(f"{method}: SQL / scikit-learn", theirs / two, at_least=7, detail=detail)
     report(f"{method}: two threads / one", one / two, at_least=1.7)
     photozdb.models(con, "drop", "m")
     return theirs
@@ -64,16 +64,17 @@ def built_in(con, routed_seconds):
     con.create_function(
         "nothing", lambda *bands: bands[0], None, con.sqltype("DOUBLE"), type="arrow", null_handling="special"
     )
-    con.execute("CREATE TABLE many AS SELECT * REPLACE (r + range / 100 AS r) FROM sky, range(5)")
+    photozdb.load(con, photozdb.simulate(5 * ROWS, seed=8, filters="sdss"), name="mixed")
+    con.execute(f"CREATE TABLE many AS SELECT {BANDS}, w1, w2 FROM mixed")
     seven = f"{BANDS},w1,w2"
     calls = [f"photoz({seven})", f"nothing({seven})", f"photoz_full({seven}).odds", f"photoz_prob({seven}, z_min := 3)"]
     queries = [timed(con, call, "many") for call in calls]
     point, nothing, full, prob, alone = np.array(best(*queries, on_one_thread(con, queries[0]), repeats=5)) / 5
-    report("built-in: photoz / rf-rf in scikit-learn", routed_seconds / point, at_least=100, detail=rate(point))
-    report("built-in: photoz / a UDF that does nothing", nothing / point, at_least=0.2, detail=rate(nothing))
-    report("built-in: time of photoz_full / photoz", full / point, at_most=3, detail=rate(full))
-    report("built-in: time of photoz_prob / photoz", prob / point, at_most=3, detail=rate(prob))
-    report("built-in: two threads / one", alone / point)
+    report("sdss-sky: photoz / rf-rf in scikit-learn", routed_seconds / point, at_least=150, detail=rate(point))
+    report("sdss-sky: photoz / a UDF that does nothing", nothing / point, at_least=0.2, detail=rate(nothing))
+    report("sdss-sky: time of photoz_full / photoz", full / point, at_most=3, detail=rate(full))
+    report("sdss-sky: time of photoz_prob / photoz", prob / point, at_most=3, detail=rate(prob))
+    report("sdss-sky: two threads / one", alone / point)
 
 
 def start_up():

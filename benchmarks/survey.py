@@ -16,21 +16,28 @@ import photozdb
 from benchmarks.timing import best, command, seconds
 
 SIZES = (1, 1_000, 2_000_000)
-BANDS = "u,g,r,i,z,w1,w2"
-UNNESTED = f"SELECT unnest(photoz_grid()) AS x, unnest(photoz_pdf({BANDS})) AS p FROM {{}}"
+# Models are trained on at most 100,000 rows.
+TRAINED = "id % 10000000000 < 100000"
+UNNESTED = "SELECT unnest(photoz_grid()) AS x, unnest(photoz_pdf({0})) AS p FROM {0}"
 QUERIES = {
-    "the view alone": "SELECT sum(u + g + r + i + z + w1 + w2) FROM {}",
-    "photoz": f"SELECT sum(photoz({BANDS})) FROM {{}}",
-    "photoz_full": f"SELECT sum(photoz_full({BANDS}).odds) FROM {{}}",
-    "photoz_prob": f"SELECT sum(photoz_prob({BANDS}, z_min := 3)) FROM {{}}",
-    "photoz_draw": f"SELECT sum(photoz_draw({BANDS})) FROM {{}}",
-    "photoz_pdf": f"SELECT sum(photoz_pdf({BANDS})[100]) FROM {{}}",
+    "the view alone": "SELECT sum(u + g + r + i + z + w1 + w2) FROM {0}",
+    "photoz of magnitudes": "SELECT sum(photoz(u,g,r,i,z,w1,w2)) FROM {0}",
+    "photoz": "SELECT sum(photoz({0})) FROM {0}",
+    "photoz, with a column of kinds": "SELECT sum(photoz({0}, kind := kind_spec)) FROM {0}",
+    "photoz_full": "SELECT sum(photoz_full({0}).odds) FROM {0}",
+    "photoz_prob": "SELECT sum(photoz_prob({0}, z_min := 3)) FROM {0}",
+    "photoz_draw": "SELECT sum(photoz_draw({0})) FROM {0}",
+    "photoz_pdf": "SELECT sum(photoz_pdf({0})[100]) FROM {0}",
     "a stacked p(z)": f"SELECT x, sum(p) FROM ({UNNESTED}) GROUP BY x",
-    "ab": "SELECT sum(ab('u', raw_u, ebv := ebv)) FROM {}",
-    "nanomaggies": "SELECT sum(nanomaggies(raw_u)) FROM {}",
-    "photoz_metrics": "FROM photoz_metrics('{}', z_spec, r / 10)",
+    "ab": "SELECT sum(ab('u', raw_u, ebv := raw_ebv)) FROM {0}",
+    "nanomaggies": "SELECT sum(nanomaggies(raw_u)) FROM {0}",
+    "photoz_metrics": "FROM photoz_metrics('{0}', z_spec, r / 10)",
     "xmatch": "SELECT count(separation_arcsec) FROM xmatch('{0}', '{0}')",
 }
+
+
+def mixed(rows, seed=0):
+    return photozdb.simulate(rows, seed=seed, filters="sdss")
 
 
 def row(label, times, base=None):
@@ -45,7 +52,7 @@ def heading(title, columns, last=""):
 def functions():
     con, base = photozdb.connect(":memory:"), None
     for rows in SIZES:
-        photozdb.load(con, photozdb.simulate(rows), name=f"t{rows}")
+        photozdb.load(con, mixed(rows), name=f"t{rows}")
     heading("SQL", [f"{rows:,}" for rows in SIZES], "/ the view")
     for label, query in QUERIES.items():
         times = best(
@@ -60,6 +67,7 @@ def commands():
         "load": ("load {0}.parquet --replace", lambda con, name: photozdb.load(con, f"{name}.parquet", replace=True)),
         "annotate": ("annotate {0} --as b", lambda con, name: photozdb.annotate(con, name, prefix="a")),
         "evaluate": ("evaluate {0}", lambda con, name: photozdb.evaluate(con, name)),
+        "evaluate --like": (None, lambda con, name: photozdb.evaluate(con, name, like="t1000")),
         "catalogs": ("catalogs", lambda con, name: photozdb.catalogs(con)),
         "models": ("models", lambda con, name: photozdb.models(con)),
         "estimate": (None, lambda con, name: photozdb.estimate(pq.read_table(f"{name}.parquet"))),
@@ -73,14 +81,18 @@ def commands():
         )
     for method in ("mdn", "knn"):
         steps[f"train {method}"] = (
-            f"train {{0}} --name m --method {method}" if method != "mdn" else None,
-            lambda con, name, method=method: photozdb.train(con, name, "m", method=method),
+            None,
+            lambda con, name, method=method: photozdb.train(con, name, "m", method=method, where=TRAINED),
         )
+    steps["train --templates"] = (
+        None,
+        lambda con, name: photozdb.train(con, name, "m", templates=True, where=TRAINED),
+    )
     for rows in SIZES:
-        pq.write_table(photozdb.simulate(rows, seed=1), f"t{rows}.parquet")
+        pq.write_table(mixed(rows, seed=1), f"t{rows}.parquet")
     heading("Python, and CLI", [f"{rows:,}" for rows in SIZES])
     for label, (words, function) in steps.items():
-        names = [None if rows == 1 and label.startswith("train") else f"t{rows}" for rows in SIZES]
+        names = [None if rows == 1 and label.startswith(("train", "evaluate")) else f"t{rows}" for rows in SIZES]
         with photozdb.connect() as con:
             function(con, "t1000") if label != "annotate" else photozdb.annotate(con, "t1000", prefix="warm")
             row(label, [name and seconds(lambda name=name, function=function: function(con, name)) for name in names])
@@ -95,7 +107,7 @@ def run_quietly(words):
 
 
 def shapes(rows=200_000):
-    plain, rng = photozdb.simulate(rows), np.random.default_rng(0)
+    plain, rng = mixed(rows), np.random.default_rng(0)
     columns = dict(zip(plain.column_names, plain.columns, strict=True))
     gaps = {band: pa.array(plain[band].to_numpy(), mask=rng.random(rows) < 0.4) for band in "ugriz"}
     own = {f"b{n}": f"{'ugriz'[n * 5 // 24]} + {n / 100}" for n in range(24)}
@@ -107,7 +119,7 @@ def shapes(rows=200_000):
     }
     heading(f"{rows:,} rows", ["load", "load CSV", "annotate", "-o", "evaluate"])
     for label, (table, options) in tables.items():
-        con, model = photozdb.connect(":memory:"), "m" if options else "sdss-wise-quasars"
+        con, model = photozdb.connect(":memory:"), "m" if options else "sdss-sky"
         pq.write_table(table, "t.parquet")
         photozdb.sql(con, "FROM 't.parquet'", output="t.csv", overwrite=True)
         times = [
