@@ -2,11 +2,12 @@
 
 import itertools
 import re
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from sqlglot import Dialect, ParseError, TokenError, exp, parser, tokens
 from sqlglot.tokens import Token, TokenType
 
+from photozdb.adql.calls import QueryError
 from photozdb.errors import PhotozError
 
 # sqlglot backtracks, so its time can double with each level of nesting and each join.
@@ -20,6 +21,13 @@ _WORDS = re.compile(
     r"UNION|USING|WHEN|WHERE|WITH|<=|>=|<>|!=|\|\|"
 )
 _SIGNS = set("(),.*+-/=<>;")
+# For signs that other dialects have.
+_ADVICE = {
+    ":": "Give arguments by position, as in photoz('model', s) or photoz_prob(3, NULL, s), and convert with CAST.",
+    "&": "Test bits with BIT_AND(flag, 32).",
+    "%": "Write a remainder as MOD(a, b).",
+    "^": "Write a power as POWER(a, b).",
+}
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 _BINARY = (exp.Add, exp.Sub, exp.Mul, exp.And, exp.Or, exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
@@ -86,43 +94,43 @@ def parse(query: str) -> exp.Query:
         raise PhotozError("the query holds a control character. Remove it.")
     dialect = ADQL()
     try:
-        found = dialect.tokenize(query)
-        _check_tokens(found)
-        (tree,) = [tree for tree in dialect.parser().parse(found, query) if not isinstance(tree, exp.Semicolon | None)]
+        words = dialect.tokenize(query)
+        _check_tokens(words)
+        (tree,) = [tree for tree in dialect.parser().parse(words, query) if not isinstance(tree, exp.Semicolon | None)]
     except TokenError as error:
         raise PhotozError("the query has a quotation mark or a comment that is not closed. Close it.") from error
     except ParseError as error:
         if isinstance(error.__cause__, RecursionError):
             raise PhotozError("the query is nested too deeply. Make it simpler.") from error
-        raise PhotozError(_syntax_error(error.errors[0] if error.errors else {})) from error
+        place = next(((detail["line"], detail["col"]) for detail in error.errors), None)
+        raise _syntax_error(next((word for word in words if (word.line, word.col) == place), words[-1])) from error
     if not isinstance(tree, exp.Query):
         raise PhotozError("ADQL has only SELECT. Start the query with SELECT or WITH.")
     _check_nodes(tree)
     return tree
 
 
-def _syntax_error(place: dict[str, Any]) -> str:
-    near = f" at line {place['line']}, column {place['col']}, near {place['highlight'][:40]!r}" if place else ""
-    return f"ADQL syntax error{near}. Check the query there, and put names that are keywords in double quotes."
+def _syntax_error(token: Token) -> QueryError:
+    advice = _ADVICE.get(token.text, "Check the query there, and put names that are keywords in double quotes.")
+    return QueryError(f"ADQL syntax error near {token.text[:40]!r}. {advice}", token)
 
 
-def _check_tokens(found: list[Token]) -> None:
-    kinds = [token.token_type for token in found]
+def _check_tokens(words: list[Token]) -> None:
+    kinds = [token.token_type for token in words]
     while kinds[-1:] == [TokenType.SEMICOLON]:
         kinds.pop()
     if not kinds:
         raise PhotozError("the query is empty. Give one SELECT.")
     if TokenType.SEMICOLON in kinds:
         raise PhotozError("ADQL takes one statement at a time. Give one SELECT.")
-    if next((kind for kind in kinds if kind != TokenType.L_PAREN), None) not in (TokenType.SELECT, TokenType.WITH):
-        raise PhotozError("ADQL has only SELECT. Start the query with SELECT or WITH.")
-    for token in found:
-        if token.token_type == TokenType.COLON:
-            raise PhotozError("ADQL has no := or ::. Give arguments by position, as in photoz('model', u, g, r, i, z).")
+    first = next((word for word in words if word.token_type != TokenType.L_PAREN), words[0])
+    if first.token_type not in (TokenType.SELECT, TokenType.WITH):
+        raise QueryError("ADQL has only SELECT. Start the query with SELECT or WITH.", first)
+    for token in words:
         is_text = token.token_type in (TokenType.STRING, TokenType.IDENTIFIER, TokenType.VAR, TokenType.TOP)
         is_number = token.token_type == TokenType.NUMBER and _NUMBER.fullmatch(token.text)
         if not (is_text or is_number or token.text in _SIGNS or _WORDS.fullmatch(token.text.upper())):
-            raise PhotozError(_syntax_error({"line": token.line, "col": token.col, "highlight": token.text}))
+            raise _syntax_error(token)
     steps = {TokenType.L_PAREN: 1, TokenType.CASE: 1, TokenType.R_PAREN: -1, TokenType.END: -1}
     levels = itertools.accumulate((steps.get(kind, 0) for kind in kinds), lambda level, step: max(0, level + step))
     if max(levels) > MOST_NESTING:
@@ -140,5 +148,5 @@ def _check_nodes(tree: exp.Expr) -> None:
         parts = _GRAMMAR.get(type(node))
         extra = [node.key] if parts is None else [k for k, part in node.args.items() if part and k not in parts.split()]
         if extra:
-            raise PhotozError(f"the query uses a construct that ADQL does not have ({extra[0]}). Rewrite it without.")
+            raise QueryError(f"the query uses a construct that ADQL does not have ({extra[0]}). Rewrite it.", node)
         pending += [(child, depth + 1) for child in node.iter_expressions()]

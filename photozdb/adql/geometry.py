@@ -2,8 +2,7 @@
 
 from sqlglot import exp
 
-from photozdb.adql.calls import name_of, sql
-from photozdb.errors import PhotozError
+from photozdb.adql.calls import QueryError, name_of, sql
 
 # The haversine formula, which keeps its precision at small angles. Rounding can take the root just past 1 at
 # opposite points; the factor brings it back, where `least` would also turn NULL into 180 degrees.
@@ -21,10 +20,12 @@ def _numbers(shape: exp.Expr) -> list[str]:
     if arguments and (arguments[0].is_string or isinstance(arguments[0], exp.Null)):
         frame = arguments.pop(0)
         if frame.is_string and frame.name.strip().upper().partition(" ")[0] not in _FRAMES:
-            raise PhotozError(f"positions are ICRS, and {frame.name!r} is not converted. Give ICRS degrees.")
+            raise QueryError(f"positions are ICRS, and {frame.name!r} is not converted. Give ICRS degrees.", frame)
     numbers = _flattened(arguments)
     if len(numbers) != (2 if name == "point" else 3):
-        raise PhotozError("write a position as POINT(ra, dec), and a cone as CIRCLE(ra, dec, radius), in degrees.")
+        raise QueryError(
+            "write a position as POINT(ra, dec), and a cone as CIRCLE(ra, dec, radius), in degrees.", shape
+        )
     return numbers
 
 
@@ -43,14 +44,14 @@ def shape(call: exp.Expr) -> str:
 
 def coordinate(call: exp.Expr) -> str:
     if [name_of(argument) for argument in call.expressions] != ["point"]:
-        raise PhotozError(f"write it as {call.name.upper()}(POINT(ra, dec)).")
+        raise QueryError(f"write it as {call.name.upper()}(POINT(ra, dec)).", call)
     return _numbers(call.expressions[0])[name_of(call) == "coord2"]
 
 
 def _ends(call: exp.Expr) -> list[str]:
     numbers = _flattened(call.expressions)
     if len(numbers) != 4:
-        raise PhotozError("DISTANCE takes two POINTs, or ra1, dec1, ra2, dec2.")
+        raise QueryError("DISTANCE takes two POINTs, or ra1, dec1, ra2, dec2.", call)
     return numbers
 
 
@@ -63,7 +64,7 @@ def _cone(call: exp.Expr) -> tuple[list[str], str]:
     kinds = [name_of(argument) for argument in call.expressions]
     is_contains = name_of(call) == "contains"
     if kinds not in (["point", "circle"], ["circle", "circle"], *[["circle", "point"]] * (not is_contains)):
-        raise PhotozError(f"write it as {call.name.upper()}(POINT(ra, dec), CIRCLE(ra, dec, radius)).")
+        raise QueryError(f"write it as {call.name.upper()}(POINT(ra, dec), CIRCLE(ra, dec, radius)).", call)
     first, second = ([*_numbers(argument), "0"] for argument in call.expressions)
     return first[:2] + second[:2], f"({second[2]} {'-' if is_contains else '+'} {first[2]})"
 

@@ -36,6 +36,8 @@ def _translated(node: exp.Expr) -> str | None:
         return f"{node.name}e0"
     if isinstance(node, exp.DPipe):
         return functions.as_text(node.left, node.right)
+    if isinstance(node, exp.Div):
+        return functions.FINITE.format(sql(node))
     if name_of(node) in ("point", "circle") and name_of(node.parent) in _TAKING_SHAPES:
         return None
     if isinstance(node, exp.Anonymous):

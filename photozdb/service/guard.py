@@ -11,9 +11,9 @@ from sqlglot import exp
 
 from photozdb import adql
 from photozdb.adql import functions, translation
-from photozdb.adql.calls import name_of
+from photozdb.adql.calls import QueryError, name_of
 from photozdb.errors import PhotozError
-from photozdb.service import expansion, tapschema
+from photozdb.service import expansion, loaded, tapschema
 from photozdb.service.holdings import CATALOGS, Table
 from photozdb.sqltext import quote
 
@@ -22,66 +22,58 @@ from photozdb.sqltext import quote
 class Admitted:
     sql: str
     tables: list[Table]
-    # Each name that the query gives to something else, and the columns that it is made from.
-    computed: dict[str, set[str]]
-    # The result's columns that are a photo-z function's, by lower-case name.
-    estimates: dict[str, functions.Estimator]
+    # The function that gives each of the result's columns that is a call, by the column's name in lower case.
+    calls: dict[str, str]
 
 
-def admit(query: str, published: Sequence[Table]) -> Admitted:
+def admit(query: str, published: Sequence[Table], *, with_objects: bool = False) -> Admitted:
+    """`with_objects` adds a column that holds the object which each row came from, where there is one."""
     tree = adql.parse(query)
     if any(len(text.name) > functions.MOST_TEXT for text in tree.find_all(exp.Literal)):
         raise PhotozError(f"the query holds a value of over {functions.MOST_TEXT:,} characters. Shorten it.")
     expansion.check(tree)
-    estimates = {
-        item.alias.lower(): functions.ESTIMATORS[name]
-        for item in translation.result_columns(tree)
-        if (name := name_of(item.unalias())) in functions.ESTIMATORS
-    }
-    computed, tables = _computed(tree), _resolve(tree, published)
-    return Admitted(adql.to_duckdb(tree), tables, computed, estimates)
+    items = translation.result_columns(tree)
+    calls = {item.alias.lower(): name for item in items if (name := name_of(item.unalias()))}
+    uses = _resolve(tree, published)
+    loaded.read_as_loaded(tree, uses)
+    if with_objects:
+        loaded.add_objects(tree, uses)
+    return Admitted(adql.to_duckdb(tree), list({use.table.relation: use.table for use in uses}.values()), calls)
 
 
-def _computed(tree: exp.Query) -> dict[str, set[str]]:
-    found: dict[str, set[str]] = {}
-    for alias in tree.find_all(exp.Alias):
-        if not (isinstance(alias.this, exp.Column) and alias.this.name.lower() == alias.alias.lower()):
-            inputs = found.setdefault(alias.alias.lower(), set())
-            inputs.update(column.name.lower() for column in alias.find_all(exp.Column))
-            inputs.update("ab(" for call in alias.find_all(exp.Anonymous) if name_of(call) == "ab")
-    return found
-
-
-def _resolve(tree: exp.Query, published: Sequence[Table]) -> list[Table]:
-    """Rename every table and WITH query in the tree, and give the published tables that it reads."""
+def _resolve(tree: exp.Query, published: Sequence[Table]) -> list[loaded.Use]:
+    """Rename every table and WITH query in the tree, and give its uses of the published tables."""
     private = {id(cte): f"_with_{number}" for number, cte in enumerate(tree.find_all(exp.CTE))}
-    read: dict[str, Table] = {}
+    uses = []
 
-    def relation(node: exp.Table, schema: str, name: str) -> str:
+    def rename(node: exp.Table, mention: exp.Expr, schema: str, name: str) -> None:
         if not schema and (cte := _visible(node, name)):
-            return private[id(cte)]
-        table = _published(published, schema, name)
-        return read.setdefault(table.relation, table).relation
+            relation = private[id(cte)]
+            mention.set("this", quote(relation) if mention.is_string else relation)
+        else:
+            uses.append(loaded.Use(node, mention, _published(published, schema, name, mention)))
+            uses[-1].point_at(uses[-1].table.relation)
 
     for node in list(tree.find_all(exp.Table)):
         if function := name_of(node.this):
             for argument in node.this.expressions[: functions.TABLE_FUNCTIONS.get(function, 0)]:
                 if not argument.is_string:
-                    raise PhotozError(f"{function} takes a table's name in single quotes.")
-                schema, _, name = argument.name.rpartition(".")
-                argument.set("this", quote(relation(node, schema, name)))
-            own = node.this
+                    raise QueryError(f"{function} takes a table's name in single quotes.", node.this)
+                rename(node, argument, *argument.name.rpartition(".")[::2])
         else:
-            own = exp.to_identifier(relation(node, ".".join(part.name for part in node.parts[:-1]), node.name))
-            node.set("alias", node.args.get("alias") or exp.TableAlias(this=exp.to_identifier(node.name)))
-        for part, value in {"this": own, "db": None, "catalog": None}.items():
-            node.set(part, value)
+            schema, name = ".".join(part.name for part in node.parts[:-1]), node.name
+            node.set("alias", node.args.get("alias") or exp.TableAlias(this=exp.to_identifier(name)))
+            node.set("this", exp.to_identifier(name).update_positions(node.parts[-1]))
+            rename(node, node.this, schema, name)
+        node.set("db", None)
+        node.set("catalog", None)
     for cte in tree.find_all(exp.CTE):
         cte.set("alias", exp.TableAlias(this=exp.to_identifier(private[id(cte)])))
+    schemas = {use.table.schema.lower() for use in uses}
     for column in tree.find_all(exp.Column):
-        if column.db.lower() in {table.schema.lower() for table in read.values()}:
+        if column.db.lower() in schemas:
             column.set("db", None)
-    return list(read.values())
+    return uses
 
 
 def _visible(node: exp.Expr, name: str) -> exp.CTE | None:
@@ -91,15 +83,15 @@ def _visible(node: exp.Expr, name: str) -> exp.CTE | None:
             in_scope = parent.expressions[: node.index]
         else:
             in_scope = parent.ctes if isinstance(parent, exp.Query) and not isinstance(node, exp.With) else []
-        if found := [cte for cte in in_scope if cte.alias.lower() == name.lower()]:
-            return found[-1]
+        if named := [cte for cte in in_scope if cte.alias.lower() == name.lower()]:
+            return named[-1]
         node = parent
     return None
 
 
-def _published(published: Sequence[Table], schema: str, name: str) -> Table:
+def _published(published: Sequence[Table], schema: str, name: str, mention: exp.Expr) -> Table:
     for table in published:
         if (table.schema.lower(), table.name.lower()) == ((schema or CATALOGS).lower(), name.lower()):
             return table
     known = ", ".join(map(tapschema.table_name, published))
-    raise PhotozError(f"there is no table {f'{schema}.{name}' if schema else name!r}. Choose one of: {known}.")
+    raise QueryError(f"there is no table {f'{schema}.{name}' if schema else name!r}. Choose one of: {known}.", mention)

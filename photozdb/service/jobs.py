@@ -3,6 +3,7 @@
 import asyncio
 import io
 import secrets
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -10,9 +11,11 @@ from pathlib import Path
 from typing import IO, cast
 
 from photozdb.errors import PhotozError
-from photozdb.service.engine import Engine, Stop
+from photozdb.service.engine import Engine
 from photozdb.service.limits import MEGABYTE, Limits, Refusal
 from photozdb.service.parameters import Parameters, Query
+from photozdb.service.results import Outcome
+from photozdb.service.worker import Stop
 
 ACTIVE = ("PENDING", "QUEUED", "EXECUTING")
 
@@ -35,10 +38,16 @@ class Job:
     ended: datetime | None = None
     error: str = ""
     query: Query | None = None
+    outcome: Outcome | None = None
     bytes: int = 0
+    is_fetched: bool = False
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     task: asyncio.Task[None] | None = None
     timer: asyncio.TimerHandle | None = None
+
+    @property
+    def awaits_client(self) -> bool:
+        return self.phase == "COMPLETED" and not self.is_fetched
 
     def enter(self, phase: str) -> None:
         self.phase = phase
@@ -53,8 +62,15 @@ class Job:
         self.changed = asyncio.Event()
 
 
+def _finished(jobs: list[Job]) -> list[Job]:
+    """In the order in which they make way: results that nobody has fetched last, and the busiest client's first."""
+    held = Counter(job.client for job in jobs)
+    finished = [job for job in jobs if job.phase not in ACTIVE]
+    return sorted(finished, key=lambda job: (job.awaits_client, -held[job.client], job.created))
+
+
 class _Counted(io.BufferedWriter):
-    """A result's file, which asks for room before each write."""
+    """A result's file, which asks for space before each write."""
 
     def __init__(self, path: Path, reserve: Callable[[int], None]) -> None:
         super().__init__(io.FileIO(path, "w"))
@@ -72,14 +88,23 @@ class Jobs:
 
     def create(self, client: str, parameters: Parameters) -> Job:
         limits = self._limits
-        if sum(job.client == client for job in self._jobs.values()) >= limits.jobs_per_client:
-            raise Refusal(f"a client may keep {limits.jobs_per_client} jobs. Delete one of yours.", 429)
-        if len(self._jobs) >= limits.jobs:
-            raise Refusal(f"the service holds its limit of {limits.jobs} jobs. Delete yours, or try later.", 503)
+        if not self._make_way([job for job in self._jobs.values() if job.client == client], limits.jobs_per_client):
+            raise Refusal(f"a client may keep {limits.jobs_per_client} jobs, and none of yours has ended. Wait.", 429)
+        if not self._make_way(list(self._jobs.values()), limits.jobs):
+            raise Refusal(f"the service holds its limit of {limits.jobs} jobs, and none has ended. Try later.", 503)
         name = secrets.token_hex(16)
         job = self._jobs[name] = Job(name, client, parameters, self._folder / name, limits.job_seconds)
         self.keep_until(job, datetime.max.replace(tzinfo=UTC))
         return job
+
+    def _make_way(self, jobs: list[Job], most: int) -> bool:
+        """Whether there can be one more of these jobs, once a finished one is deleted if need be."""
+        if len(jobs) < most:
+            return True
+        for job in _finished(jobs)[:1]:
+            self.delete(job)
+            return True
+        return False
 
     def __getitem__(self, name: str) -> Job:
         if name not in self._jobs:
@@ -98,20 +123,30 @@ class Jobs:
             job.task = asyncio.create_task(self._run(job))
 
     async def _run(self, job: Job) -> None:
-        stop = Stop()
+        stop, loop, most = Stop(), asyncio.get_running_loop(), self._limits.stored_mb * MEGABYTE
 
         def reserve(size: int) -> None:
             stop.check()
             job.bytes += size
-            kept = sum(other.bytes for other in list(self._jobs.values()) if other.phase in (*ACTIVE, "COMPLETED"))
-            if kept > self._limits.stored_mb * MEGABYTE:
-                raise PhotozError(f"the jobs' results may total {self._limits.stored_mb:,} MB. Delete jobs of yours.")
+            stored = [other for other in list(self._jobs.values()) if other.phase in (*ACTIVE, "COMPLETED")]
+            if sum(other.bytes for other in stored) <= most:
+                return
+            # One large result must not cost other clients what they have yet to fetch.
+            spare = [other for other in _finished(stored) if other.client == job.client or other.is_fetched]
+            while sum(other.bytes for other in stored) > most:
+                if not spare or job.bytes > most:
+                    raise PhotozError(f"the jobs' results may total {self._limits.stored_mb:,} MB. Select less.")
+                spare[0].bytes = 0
+                loop.call_soon_threadsafe(self.delete, spare.pop(0))
 
         try:
-            job.query = job.parameters.query()
+            query = job.query = job.parameters.query()
             with _Counted(job.result, reserve) as sink:
-                await self._engine.run(
-                    job.query, cast(IO[bytes], sink), stop, seconds=job.seconds, started=lambda: job.enter("EXECUTING")
+                job.outcome = await self._engine.run(
+                    lambda worker: worker.answer(query, cast(IO[bytes], sink), stop),
+                    stop,
+                    job_seconds=job.seconds,
+                    started=lambda: job.enter("EXECUTING"),
                 )
         except (PhotozError, OSError) as error:
             job.error = str(error) if isinstance(error, PhotozError) else "the result cannot be stored. Try later."

@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
-from typing import IO
+from typing import IO, Any
 
 from fastapi import Request
 from starlette.datastructures import UploadFile
@@ -24,8 +24,12 @@ class Query:
     format: results.Format
     media_type: str
     # None if the client left it to the service.
-    maxrec: int | None
-    uploads: dict[str, IO[bytes]]
+    maxrec: int | None = None
+    uploads: dict[str, IO[bytes]] = field(default_factory=dict)
+    # Options of `load`, for the uploads.
+    layout: dict[str, Any] = field(default_factory=dict)
+    # For the page: whether to add the inputs of each row's object.
+    with_objects: bool = False
 
 
 @dataclass
@@ -76,21 +80,31 @@ class Parameters:
             raise PhotozError("the request has no query. Give it as QUERY.")
         maxrec = min(whole_number("MAXREC", given["MAXREC"]), self.limits.rows + 1) if "MAXREC" in given else None
         chosen, media_type = results.format_named(given.get("RESPONSEFORMAT") or given.get("FORMAT") or "votable")
-        return Query(given["QUERY"], chosen, media_type, maxrec, self._uploads())
+        # Only those that are a choice among words: the others take SQL, or name files.
+        layout: dict[str, Any] = {
+            name.lower(): given[name] for name in ("FILTERS", "WISE", "ENCODING") if name in given
+        }
+        layout["dereddened"] = self._is_true("DEREDDENED")
+        return Query(given["QUERY"], chosen, media_type, maxrec, self._uploads(), layout, self._is_true("OBJECTS"))
+
+    def _is_true(self, name: str) -> bool:
+        if (text := self.values.get(name, "false").lower()) not in ("true", "false"):
+            raise PhotozError(f"{name} cannot be {text[:40]!r}. Give true or false.")
+        return text == "true"
 
     def _uploads(self) -> dict[str, IO[bytes]]:
-        found: dict[str, IO[bytes]] = {}
+        uploads: dict[str, IO[bytes]] = {}
         for item in filter(None, self.values.get("UPLOAD", "").split(";")):
             name, _, place = (part.strip() for part in item.partition(","))
-            if not re.fullmatch("[A-Za-z][A-Za-z0-9_]{0,99}", name) or name.lower() in map(str.lower, found):
+            if not re.fullmatch("[A-Za-z][A-Za-z0-9_]{0,99}", name) or name.lower() in map(str.lower, uploads):
                 raise PhotozError(f"{name!r} cannot name an upload. Give each its own, of letters, digits and _.")
             if not place.startswith("param:"):
                 raise PhotozError(f"this service fetches no URL. Send the table inline, as UPLOAD={name},param:PART.")
             part = self.files.get(place.removeprefix("param:"))
-            if part is None or part.file in found.values():
+            if part is None or part.file in uploads.values():
                 raise PhotozError(f"upload {name!r} has no file of its own. Attach one, as multipart/form-data.")
-            found[name] = part.file
-        return found
+            uploads[name] = part.file
+        return uploads
 
 
 def whole_number(name: str, text: str) -> int:
@@ -137,12 +151,12 @@ async def read(request: Request, limits: Limits) -> Parameters:
             raise Refusal(f"the request took over {limits.seconds} s to arrive. Send less at once.", 408) from error
         except (MultiPartException, ValueError) as error:
             raise PhotozError(f"cannot read the request's form ({error}). Check how it is encoded.") from error
-    found = Parameters(limits)
+    given = Parameters(limits)
     for name, value in items:
-        found.add(name, value)
+        given.add(name, value)
     try:
-        found.check()
+        given.check()
     except Refusal:
-        found.close()
+        given.close()
         raise
-    return found
+    return given

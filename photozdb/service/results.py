@@ -2,20 +2,29 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO
 
 import pyarrow as pa
 from duckdb.sqltypes import DuckDBPyType
 
-from photozdb.catalog.lineage import Lineage
+from photozdb.adql.estimators import ESTIMATORS
+from photozdb.catalog import notes, relations
+from photozdb.database.schema import Connection
 from photozdb.errors import PhotozError
 from photozdb.formats import metadata, votable, writers
+from photozdb.model.outputs import OUTPUTS
 from photozdb.service.guard import Admitted
+from photozdb.service.holdings import LOADED
 from photozdb.service.limits import MEGABYTE, Limits
 
 # DuckDB's memory limit does not count results, so this bounds a row instead.
 MOST_ROW_VALUES = 20_000
+_GEOMETRY = {
+    "point": {"unit": "deg", "xtype": "point", "arraysize": "2"},
+    "circle": {"unit": "deg", "xtype": "circle", "arraysize": "3"},
+    **{function: {"unit": "deg"} for function in ("coord1", "coord2", "distance")},
+}
 
 
 @dataclass(frozen=True)
@@ -53,70 +62,91 @@ def batch_rows(types: list[DuckDBPyType]) -> int:
     return writers.batch_rows(values)
 
 
-def described(schema: pa.Schema, query: Admitted, models: list[dict[str, object]]) -> pa.Schema:
-    """With distinct names, each column's unit and meaning where they are certain, and the models that were used."""
-    catalogs = [table for table in query.tables if table.catalog]
-    others = [field for table in query.tables if not table.catalog for field in table.columns]
-    # A column that shares its name with an uploaded one may be that one, of which the catalog knows nothing.
-    doubtful: dict[str, set[str]] = {field.name.lower(): set() for field in others}
-    lineage = Lineage([table.catalog for table in catalogs if table.catalog], [], doubtful | query.computed)
-    noted = lineage.described(schema)
+def _call_notes(column: pa.Field, function: str) -> pa.Field:
+    if pa.types.is_struct(column.type) and function == "photoz_full":
+        fields = zip(column.type, OUTPUTS, strict=True)
+        return column.with_type(pa.struct(metadata.noted(f, description=o.description, ucd=o.ucd) for f, o in fields))
+    if estimator := ESTIMATORS.get(function):
+        return metadata.noted(column, description=estimator.description, ucd=estimator.ucd)
+    return metadata.noted(column, **_GEOMETRY.get(function, {}))
 
-    known = [field for table in catalogs for field in table.columns] + others
-    fields = []
-    for field, name in zip(noted, metadata.distinct_names(schema.names), strict=True):
-        key = field.name.lower()
-        if (estimator := query.estimates.get(key)) and estimator.ucd:
-            field = metadata.noted(field, description=estimator.meaning, ucd=estimator.ucd)
-        elif key in doubtful and key not in query.computed:
-            sources = [source for source in known if source.name.lower() == key]
-            field = field.with_metadata(sources[0].metadata or {}) if len(sources) == 1 else field
-        fields.append(field.with_name(name))
-    stamp = metadata.read(noted)
+
+def described(con: Connection, schema: pa.Schema, query: Admitted, models: list[dict[str, object]]) -> pa.Schema:
+    """With distinct names, each column's unit and meaning where they are certain, and the models that were used."""
+    tables = {name: table.columns for table in query.tables for name in (table.relation, table.loaded_relation)}
+    noted = notes.described_query(con, query.sql, schema, tables=tables)
+    columns = [
+        _call_notes(column, query.calls.get(column.name.lower(), "")).with_name(name)
+        for column, name in zip(noted, metadata.distinct_names(schema.names), strict=True)
+    ]
+    views = [table.catalog for table in query.tables if table.catalog]
+    entry = relations.Read(views, [], has_others=len(views) < len(query.tables)).metadata() if views else {}
+    entry |= metadata.read(noted)
     if models:
-        stamp["models"] = stamp.get("models", []) + models
-    return metadata.attach(pa.schema(fields), stamp)
+        entry["models"] = entry.get("models", []) + models
+    return metadata.attach(pa.schema(columns), entry)
+
+
+@dataclass
+class Outcome:
+    """What there is to say of a result besides its rows. It is complete once they have all been written."""
+
+    rows: int = 0
+    overflowed: bool = False
+    warnings: list[str] = field(default_factory=list)
 
 
 class Rows:
     """The first `maxrec` rows of a stream. `check` is called for each batch, and may raise to end it."""
 
     def __init__(
-        self, batches: Iterator[pa.RecordBatch], maxrec: int | None, limits: Limits, check: Callable[[], None]
+        self,
+        reader: pa.RecordBatchReader,
+        maxrec: int | None,
+        limits: Limits,
+        check: Callable[[], None],
+        outcome: Outcome,
     ) -> None:
         # By its first rows, a query has called its models.
-        self._batches = itertools.chain(list(itertools.islice(batches, 1)), batches)
-        self._limits, self._check = limits, check
+        self._batches = itertools.chain(list(itertools.islice(reader, 1)), reader)
+        # A * takes in the column that the service added.
+        self._places = [place for place, name in enumerate(reader.schema.names) if not name.startswith(LOADED)]
+        self.schema = pa.schema(map(reader.schema.field, self._places))
+        self._limits, self._check, self._outcome = limits, check, outcome
         self._is_asked_for = maxrec is not None and maxrec <= limits.rows
         self._most = maxrec if maxrec is not None and self._is_asked_for else limits.rows
-        self._overflowed = False
 
     def _kept(self, schema: pa.Schema, chosen: Format) -> Iterator[pa.RecordBatch]:
-        rows_left, bytes_left = self._most, self._limits.result_mb * MEGABYTE
-        for batch in self._batches:
+        outcome, bytes_left = self._outcome, self._limits.result_mb * MEGABYTE
+        for whole in self._batches:
             self._check()
-            self._overflowed, batch = len(batch) > rows_left, batch.slice(0, rows_left)
-            rows_left, bytes_left = rows_left - len(batch), bytes_left - batch.nbytes
+            batch = whole.select(self._places).slice(0, self._most - outcome.rows)
+            outcome.overflowed = len(batch) < len(whole)
+            outcome.rows += len(batch)
+            bytes_left -= batch.nbytes
             if bytes_left < 0:
                 raise PhotozError(f"the result is over {self._limits.result_mb:,} MB. Select fewer rows or columns.")
-            if self._overflowed and chosen is not VOTABLE and not self._is_asked_for:
+            if outcome.overflowed and chosen is not VOTABLE and not self._is_asked_for:
                 raise PhotozError(
                     f"the result has over {self._most:,} rows, and {chosen.alias} cannot say that it was cut short. "
                     f"Select fewer, or give MAXREC={self._most}."
                 )
             if len(batch):
                 yield pa.record_batch(batch.columns, schema=schema)
-            if self._overflowed:
+            if outcome.overflowed:
                 return
 
-    def write(self, schema: pa.Schema, chosen: Format, sink: IO[bytes], warnings: list[str]) -> None:
-        """`warnings` grows as the rows are read. Only a VOTable has a place for them."""
+    def write(self, schema: pa.Schema, chosen: Format, sink: IO[bytes]) -> None:
+        """Only a VOTable has a place for warnings."""
+        outcome = self._outcome
 
         def status() -> str:
-            return votable.query_status("OVERFLOW") * self._overflowed + "".join(map(votable.warning, warnings))
+            # In one INFO, since pyvo keeps only the last of each name.
+            warning = votable.warning("\n".join(outcome.warnings)) if outcome.warnings else ""
+            return votable.query_status("OVERFLOW") * outcome.overflowed + warning
 
         reader = pa.RecordBatchReader.from_batches(schema, self._kept(schema, chosen))
         if chosen is VOTABLE:
-            votable.write(reader, sink, status)
+            votable.write(reader, sink, status, "\n".join(f"Warning: {warning}" for warning in outcome.warnings))
         else:
             writers.WRITERS[chosen.suffix](reader, sink)

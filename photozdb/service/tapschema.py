@@ -62,15 +62,16 @@ def table_name(table: Table) -> str:
 
 
 def _columns(table: Table) -> list[dict[str, Any]]:
-    own = {"id", "ra", "dec", "z_spec", *table.catalog.bands} if table.catalog else set(table.columns.names)
+    catalog = table.catalog
+    principal = {*catalog.column_map.roles, *catalog.view_bands} if catalog else table.columns.names
     return [
-        dict(zip(("datatype", "arraysize"), votable.datatype(field.type), strict=True))
+        votable.declaration(field)
         | metadata.notes(field)
         | {
             "table_name": table_name(table),
             "column_name": adql_name(field.name),
             "indexed": 0,
-            "principal": int(field.name in own),
+            "principal": int(field.name in principal),
             "std": int(table.schema == TAP_SCHEMA),
             "column_index": number,
         }
@@ -78,7 +79,7 @@ def _columns(table: Table) -> list[dict[str, Any]]:
     ]
 
 
-def _own_table(name: str, content: list[dict[str, Any]]) -> Table:
+def _schema_table(name: str, content: list[dict[str, Any]]) -> Table:
     meaning, names = _TABLES[name]
     columns = pa.schema([(word.strip("#"), pa.int32() if "#" in word else pa.string()) for word in names.split()])
     rows = pa.Table.from_pylist(content, columns)
@@ -87,7 +88,7 @@ def _own_table(name: str, content: list[dict[str, Any]]) -> Table:
 
 def describing(catalogs: list[Table]) -> dict[str, Table]:
     """TAP_SCHEMA's tables, by name."""
-    every = [*catalogs, *(_own_table(name, []) for name in _TABLES)]
+    every = [*catalogs, *(_schema_table(name, []) for name in _TABLES)]
     content: dict[str, list[dict[str, Any]]] = {
         "schemas": [
             {"schema_name": name, "description": meaning, "schema_index": number}
@@ -113,4 +114,4 @@ def describing(catalogs: list[Table]) -> dict[str, Table]:
             for name, column, _, target in _KEYS
         ],
     }
-    return {name: _own_table(name, rows) for name, rows in content.items()}
+    return {name: _schema_table(name, rows) for name, rows in content.items()}

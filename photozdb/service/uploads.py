@@ -1,91 +1,110 @@
-"""A client's own table, sent with its query as a VOTable."""
+"""A client's own table, in any format that `load` reads.
 
-import io
-import math
-import re
-from typing import IO, Any, cast
-from xml.parsers import expat
+Another process reads it, which is ended if it takes too long or too much memory, and whose crash on a damaged file
+costs the service nothing. That process is kept for the next upload.
+"""
 
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import psutil
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from photozdb.adql.functions import MOST_TEXT
-from photozdb.errors import PhotozError, one_line
-from photozdb.formats import metadata, tables
-from photozdb.service.holdings import TAP_UPLOAD, Table
+from photozdb import files
+from photozdb.errors import PhotozError
+from photozdb.service import upload_process
+from photozdb.service.holdings import LOADED, TAP_UPLOAD, Table
+from photozdb.service.limits import MEGABYTE, Limits
+from photozdb.service.upload_process import Contents
 
-MOST_COLUMNS = 1_000
-MOST_VALUES = 50_000_000
-
-
-class _Survey:
-    """A pass over the XML before astropy's, which would open any URL or file that the document names, and would
-    set aside memory for whatever sizes it declares."""
-
-    def __init__(self) -> None:
-        self.rows = self.row_values = self.least_row_bytes = self.other_values = self.stream_bytes = 0
-        self.tables = 0
-        self.fields: list[dict[str, str]] = []
-        self.element = ""
-
-    def start(self, tag: str, attributes: dict[str, str]) -> None:
-        self.element = re.split("[:}]", tag)[-1]
-        if self.element in ("FITS", "PARQUET") or (self.element == "STREAM" and "href" in str(list(attributes))):
-            raise ValueError("its rows are in another file, which is never fetched. Write it as TABLEDATA or BINARY2")
-        size = attributes.get("arraysize", "1")
-        values = math.prod(int(number) for number in re.findall(r"\d+", size))
-        if self.element == "FIELD":
-            self.fields.append(attributes)
-            self.row_values += values
-            self.least_row_bytes += 4 if "*" in size else values // 8 if attributes.get("datatype") == "bit" else values
-            if not 0 < values <= MOST_TEXT or len(self.fields) > MOST_COLUMNS:
-                raise ValueError(f"it may have {MOST_COLUMNS:,} columns, of 1 to {MOST_TEXT:,} values or characters")
-        else:
-            self.other_values += values
-        self.tables += self.element == "TABLE"
-        self.rows += (self.element == "TR") + abs(int(attributes.get("nrows", 0)))
-
-    def text(self, characters: str) -> None:
-        self.stream_bytes += len(characters) * (self.element == "STREAM")
-
-    def entity(self, *declaration: Any) -> None:
-        raise ValueError("it declares XML entities. Write it without")
-
-    def check(self, content: bytes) -> None:
-        parser = expat.ParserCreate()
-        parser.StartElementHandler, parser.CharacterDataHandler = self.start, self.text
-        parser.EntityDeclHandler = self.entity
-        parser.Parse(content, True)
-        if self.tables != 1 or not self.fields:
-            raise ValueError("it must hold one table, with columns. Send each table by itself")
-        rows = self.rows + self.stream_bytes // max(self.least_row_bytes, 1)
-        if rows * self.row_values + self.other_values > MOST_VALUES:
-            raise ValueError(f"it declares over {MOST_VALUES:,} values. Send fewer rows, or narrower columns")
+MOST_MEMORY_MB = 2_000
+# How many times `upload_mb` a file may be once it is unpacked.
+MOST_GROWTH = 20
 
 
-def _check_columns(content: pa.Table) -> None:
-    names = [name.lower() for name in content.column_names]
-    for name, column in zip(names, content.columns, strict=True):
-        if names.count(name) > 1:
-            raise ValueError(f"two columns are named {name!r} but for letter case, which ADQL ignores. Rename one")
-        length = {pa.string().id: pc.utf8_length, pa.list_(pa.null()).id: pc.list_value_length}.get(column.type.id)
-        if length and (pc.max(length(column)).as_py() or 0) > MOST_TEXT:
-            raise ValueError(f"column {name!r} has over {MOST_TEXT:,} values or characters in a cell. Leave it out")
+@dataclass(frozen=True)
+class Upload:
+    name: str
+    contents: Contents
+
+    @property
+    def table(self) -> Table:
+        sent, loaded, relation = self.contents.sent, self.contents.loaded, f"_tap_upload_{self.name.lower()}"
+        names = tuple(loaded.column_names) if loaded is not None else ()
+        return Table(TAP_UPLOAD, self.name, relation, sent.schema, loaded=names, problem=self.contents.problem)
+
+    @property
+    def relations(self) -> dict[str, pa.Table]:
+        table, sent, loaded = self.table, self.contents.sent, self.contents.loaded
+        if loaded is None:
+            return {table.relation: sent}
+        return {table.relation: sent, table.loaded_relation: sent.append_column(LOADED, loaded.to_struct_array())}
 
 
-def read(name: str, file: IO[bytes]) -> Table:
-    file.seek(0)
-    document, survey = file.read(), _Survey()
-    try:
-        survey.check(document)
-        content = tables.read_votable(cast(Any, io.BytesIO(document)))
-        _check_columns(content)
-        columns = pa.schema(
-            metadata.noted(field, datatype=declared.get("datatype"), xtype=declared.get("xtype"))
-            for field, declared in zip(content.schema, survey.fields, strict=True)
-        )
-    except expat.ExpatError as error:
-        raise PhotozError(f"upload {name!r} is not XML ({error}). Send it as a VOTable.") from error
-    except Exception as error:  # astropy meets a malformed document with errors of many kinds
-        raise PhotozError(f"cannot read upload {name!r} as a VOTable: {one_line(error)}.") from error
-    return Table(TAP_UPLOAD, name, f"_tap_upload_{name.lower()}", columns, content=content)
+class UploadReader:
+    """For one thread at a time. `folder` is its own, and `features` are those that any model takes."""
+
+    def __init__(self, folder: Path, limits: Limits, features: Sequence[str]) -> None:
+        self._folder, self._features = folder, features
+        self._most_bytes = MOST_GROWTH * limits.upload_mb * MEGABYTE
+        self._process: psutil.Popen | None = None
+
+    def read(self, name: str, file: IO[bytes], layout: Mapping[str, Any], check: Callable[[], None]) -> Upload:
+        """`layout` has options of `load`. `check` is called while this waits, and may raise to end it."""
+        # Alone in its folder, so that no reader finds a ReadMe beside it.
+        self._folder.mkdir(exist_ok=True)
+        with files.disposable(self._folder / upload_process.FILE_NAME) as path:
+            with path.open("wb") as copy:
+                file.seek(0)
+                shutil.copyfileobj(file, copy)
+            answer = self._ask((layout, self._features, self._most_bytes), check)
+        if isinstance(answer, str):
+            raise PhotozError(f"cannot read upload {name!r}: {answer}")
+        return Upload(name, answer)
+
+    def _ask(self, question: tuple[Any, ...], check: Callable[[], None]) -> Contents | str:
+        if self._process is None or self._process.poll() is not None:
+            environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+            self._process = psutil.Popen(
+                [sys.executable, "-c", f"from {upload_process.__name__} import main; main()"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                cwd=self._folder,
+                env=environment | {"TMPDIR": str(self._folder)},
+                start_new_session=True,  # Ctrl-C is the service's to handle
+            )
+        process = self._process
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                process.stdin.write(pickle.dumps(question))
+                process.stdin.flush()
+                answer = thread.submit(pickle.load, process.stdout)
+                while not wait([answer], timeout=0.05).done:
+                    check()
+                    if process.memory_info().rss > MOST_MEMORY_MB * MEGABYTE:
+                        self.close()
+                        return f"it needs over {MOST_MEMORY_MB:,} MB of memory. Send fewer rows or columns."
+                return answer.result()
+            except (EOFError, OSError, pickle.UnpicklingError, psutil.NoSuchProcess):
+                self.close()
+                return "its reader failed on it. If the file is damaged, save it again."
+            except BaseException:
+                self.close()
+                raise
+
+    def close(self) -> None:
+        if self._process:
+            with suppress(psutil.NoSuchProcess):
+                self._process.kill()
+            with suppress(OSError), self._process:
+                self._process = None
+        files.remove(self._folder)

@@ -1,6 +1,8 @@
 """/tap/async: the jobs, as the Universal Worker Service pattern (UWS 1.1) presents them."""
 
 import asyncio
+import math
+import re
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 
@@ -10,60 +12,28 @@ from fastapi.responses import FileResponse, PlainTextResponse, RedirectResponse
 from photozdb.errors import PhotozError
 from photozdb.formats import votable
 from photozdb.service import parameters, results
+from photozdb.service.documents import document
 from photozdb.service.jobs import ACTIVE, Job, Jobs
 from photozdb.service.limits import Limits, Refusal
-from photozdb.service.markup import XSI, Markup, document, tag
 from photozdb.service.streaming import attachment
 
-_NAMESPACES = {"xmlns:uws": "http://www.ivoa.net/xml/UWS/v1.0", "xmlns:xlink": "http://www.w3.org/1999/xlink"} | XSI
 _MOST_WAIT_SECONDS = 30
-
-
-def _timestamp(time: datetime) -> str:
-    return f"{time:%Y-%m-%dT%H:%M:%S}Z"
-
-
-def _time(name: str, time: datetime | None) -> Markup:
-    return tag(f"uws:{name}", _timestamp(time)) if time else tag(f"uws:{name}", attributes={"xsi:nil": "true"})
+_TIMESTAMP = "%Y-%m-%dT%H:%M:%SZ"
 
 
 def _url(request: Request, job: Job) -> str:
     return f"{request.base_url}tap/async/{job.id}"
 
 
-def _parameters(job: Job) -> Markup:
-    listed = [tag("uws:parameter", value, id=name.lower()) for name, value in job.parameters.values.items()]
-    return tag("uws:parameters", *listed, attributes=_NAMESPACES)
+def _document(request: Request, job: Job, part: str) -> Response:
+    return document("uws", part=part, job=job, url=_url(request, job), timestamp=_TIMESTAMP)
 
 
-def _results(job: Job, url: str) -> Markup:
-    found = None
-    if job.query and job.phase == "COMPLETED":
-        link = {"xlink:href": f"{url}/results/result", "mime-type": job.query.media_type}
-        found = tag("uws:result", id="result", size=job.bytes, attributes=link)
-    return tag("uws:results", found, attributes=_NAMESPACES)
-
-
-def _summary(job: Job, url: str) -> Markup:
-    run_id = job.parameters.values.get("RUNID")
-    return tag(
-        "uws:job",
-        tag("uws:jobId", job.id),
-        tag("uws:runId", run_id) if run_id else None,
-        _time("ownerId", None),
-        tag("uws:phase", job.phase),
-        _time("quote", None),
-        _time("creationTime", job.created),
-        _time("startTime", job.started),
-        _time("endTime", job.ended),
-        tag("uws:executionDuration", job.seconds),
-        _time("destruction", job.destruction),
-        _parameters(job),
-        _results(job, url),
-        tag("uws:errorSummary", tag("uws:message", job.error), type="fatal", hasDetail="true") if job.error else None,
-        attributes=_NAMESPACES,
-        version="1.1",
-    )
+def _duration(text: str) -> int:
+    """In whole seconds. pyvo sends whatever it is given as text: 60, 60.0 or, for a Quantity, 60.0 s."""
+    if not (match := re.fullmatch(r"\s*([0-9]{1,20}(\.[0-9]*)?) ?s?\s*", text)):
+        raise PhotozError(f"EXECUTIONDURATION cannot be {text[:40]!r}. Give a number of seconds.")
+    return math.ceil(float(match[1]))
 
 
 def _destruction(text: str) -> datetime:
@@ -83,7 +53,7 @@ def _change(jobs: Jobs, job: Job, given: parameters.Parameters) -> None:
         raise PhotozError(f"the job is {job.phase}, so it cannot be changed. Submit a new one.")
     if duration is not None:
         most = given.limits.job_seconds
-        job.seconds = min(parameters.whole_number("EXECUTIONDURATION", duration) or most, most)
+        job.seconds = min(_duration(duration) or most, most)
     if destruction is not None:
         jobs.keep_until(job, _destruction(destruction))
     job.parameters = job.parameters.merged(given)
@@ -96,8 +66,7 @@ def routes(jobs: Jobs, limits: Limits) -> APIRouter:
 
     @router.get("")
     async def listing() -> Response:
-        # Clients are anonymous, so no job can be shown to be the asker's own.
-        return document(tag("uws:jobs", attributes=_NAMESPACES, version="1.1"))
+        return document("uws", part="jobs")
 
     @router.post("")
     async def create(request: Request) -> Response:
@@ -121,7 +90,7 @@ def routes(jobs: Jobs, limits: Limits) -> APIRouter:
             if seconds and job.phase in ACTIVE and given.values.get("PHASE", job.phase) == job.phase:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(job.changed.wait(), min(seconds, _MOST_WAIT_SECONDS))
-        return document(_summary(jobs[name], _url(request, job)))
+        return _document(request, jobs[name], "job")
 
     @router.delete("/{name}")
     async def delete(request: Request, name: str) -> Response:
@@ -148,16 +117,18 @@ def routes(jobs: Jobs, limits: Limits) -> APIRouter:
         job = jobs[name]
         if job.query is None or job.phase != "COMPLETED":
             raise Refusal(f"the job is {job.phase}, and has no result. Look at its phase and its error.", 404)
+        job.is_fetched = True
         return FileResponse(job.result, headers=attachment(job.query))
 
     @router.get("/{name}/{part}")
     async def detail(request: Request, name: str, part: str) -> Response:
         job = jobs[name]
-        texts = {"phase": job.phase, "executionduration": str(job.seconds), "destruction": _timestamp(job.destruction)}
+        destruction = job.destruction.strftime(_TIMESTAMP)
+        texts = {"phase": job.phase, "executionduration": str(job.seconds), "destruction": destruction}
         if part in (*texts, "quote", "owner"):
             return PlainTextResponse(texts.get(part, ""))
         if part in ("parameters", "results"):
-            return document(_parameters(job) if part == "parameters" else _results(job, _url(request, job)))
+            return _document(request, job, part)
         if part == "error" and job.error:
             return Response(votable.error(job.error), media_type=results.VOTABLE.media_types[0])
         raise Refusal(f"the job has no {part[:40]!r}. Its own page lists what it has.", 404)

@@ -1,18 +1,22 @@
 import re
+import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
 import httpx
-import psutil
 import pyarrow.parquet as pq
 import pytest
 import pyvo
+import uvicorn
 
 import photozdb
+from photozdb.service.app import application
+from photozdb.service.limits import Limits
 
 
 @pytest.fixture(scope="session")
@@ -39,29 +43,30 @@ def archive(tmp_path_factory):
 def direct(archive):
     """The rows of plain SQL on the same database."""
 
-    def rows(query):
-        with photozdb.connect(archive, read_only=True) as con:
-            return con.sql(query).fetchall()
-
-    return rows
+    with photozdb.connect(archive, read_only=True) as con:
+        yield lambda query: con.sql(query).fetchall()
 
 
 @dataclass
 class Service:
     url: str
-    process: psutil.Process
     http: httpx.Client
 
     # Hours of work, in no memory.
     ENDLESS = "SELECT COUNT(*) FROM qso AS a, qso AS b, qso AS c WHERE SIN(a.ra + b.ra + c.ra) > 2"
+    # The first batches are sent before the last row fails.
+    FAILS_LATE = (
+        "SELECT a.ra, a.dec, a.u, CAST(CASE WHEN a.id = 10000029999 THEN 'x' ELSE '1' END AS INTEGER) "
+        "FROM qso AS a, (SELECT TOP 30 id FROM lake) AS b"
+    )
 
     @property
     def tap(self):
         return pyvo.dal.TAPService(f"{self.url}/tap")
 
-    def sync(self, query, *, files=None, timeout=60, **parameters):
+    def sync(self, query, *, files=None, **parameters):
         form = {"LANG": "ADQL", "QUERY": query, **parameters}
-        return self.http.post("/tap/sync", data=form, files=files, timeout=timeout)
+        return self.http.post("/tap/sync", data=form, files=files)
 
     def submit(self, query, **parameters):
         response = self.http.post("/tap/async", data={"LANG": "ADQL", "QUERY": query, **parameters})
@@ -81,8 +86,8 @@ class Service:
     @staticmethod
     def until(condition):
         for _ in range(600):
-            if found := condition():
-                return found
+            if outcome := condition():
+                return outcome
             time.sleep(0.05)
         pytest.fail("it never happened")
 
@@ -92,13 +97,13 @@ def running(database, folder, *options):
     log = folder / "log"
     words = [sys.executable, "-m", "photozdb", "serve", "--db", database, "--port", "0", *options]
     with log.open("w") as stderr:
-        process = psutil.Popen(words, stderr=stderr, stdin=subprocess.DEVNULL)
+        process = subprocess.Popen(words, stderr=stderr, stdin=subprocess.DEVNULL)
     try:
         Service.until(lambda: "/tap" in log.read_text() or process.poll() is not None)
         assert process.poll() is None, log.read_text()
         url = re.search(r"http://[\d.:]+", log.read_text())[0]
-        with httpx.Client(base_url=url, timeout=60) as http:
-            yield Service(url, process, http)
+        with httpx.Client(base_url=url, timeout=120) as http:
+            yield Service(url, http)
     finally:
         process.terminate()
         process.wait(30)
@@ -112,9 +117,32 @@ def start():
 
 
 @pytest.fixture(scope="session")
+def embedded():
+    """A service inside this process, which starts sooner. Its database must not be open here already."""
+
+    @contextmanager
+    def serving(database, **limits):
+        with (
+            photozdb.connect(database, read_only=True) as con,
+            application(con, [], Limits.of({"queries": 1, "running_jobs": 1} | limits)) as app,
+            socket.create_server(("127.0.0.1", 0)) as listener,
+            httpx.Client(base_url=(url := f"http://127.0.0.1:{listener.getsockname()[1]}"), timeout=120) as http,
+        ):
+            server = uvicorn.Server(uvicorn.Config(app, log_config=None))
+            thread = threading.Thread(target=server.run, args=([listener],))
+            thread.start()
+            try:
+                yield Service(url, http)
+            finally:
+                server.should_exit = True
+                thread.join()
+
+    return serving
+
+
+@pytest.fixture(scope="session")
 def service(archive, tmp_path_factory):
     with running(archive, tmp_path_factory.mktemp("service"), *(f"--catalog={n}" for n in ("qso", "odd", "lake"))) as s:
-        s.sync("SELECT photoz_full(19, 19, 19, 19, 19)", timeout=300)
         yield s
 
 

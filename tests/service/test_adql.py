@@ -10,6 +10,8 @@ import photozdb
 from photozdb.adql import translate
 from photozdb.errors import PhotozError
 
+UNDEFINED = "SQRT(-1) LOG(-1) LOG10(0) ACOS(2) ASIN(-2) POWER(-1,.5) 0/0 1./0 MOD(1,0) MOD(1.5,0) COT(0) EXP(1000)"
+
 
 @pytest.fixture(scope="module")
 def db():
@@ -45,6 +47,9 @@ def positions(db, name):
         ("ATAN2(1, 0)", math.pi / 2),
         ("POWER(2, .5)", math.sqrt(2)),
         ("7 / 2 - -1", 4.5),
+        ("8 / 4 / 2 * 3", 3),
+        ("BIT_AND(104, 32 + 64) + BIT_OR(1, 3)", 99),
+        *((undefined, None) for undefined in UNDEFINED.split()),
         ("(1 + 2) * 3", 9),
         ("123456789.123456789 * 123456789.123456789 * 123456789.123456789", 123456789.123456789**3),
         ("CAST('2.5' AS DOUBLE PRECISION)", 2.5),
@@ -62,6 +67,14 @@ def positions(db, name):
 )
 def test_values(db, expression, expected):
     assert ask(db, f"SELECT {expression}") == [(pytest.approx(expected),)]
+
+
+def test_a_condition_admits_no_row_where_its_function_is_undefined(db):
+    ((above_one,),) = db.sql("SELECT count(*) FROM sky WHERE u_g > 1").fetchall()
+    assert db.sql("SELECT min(u_g) FROM sky").fetchall()[0][0] < 0 < above_one
+    for condition in ("LOG10(u_g) > 0", "SQRT(u_g) > 1", "NOT POWER(u_g, .5) <= 1"):
+        assert ask(db, f"SELECT COUNT(*) FROM sky WHERE {condition}") == [(above_one,)]
+    assert ask(db, "SELECT FLOOR(id / 100), COUNT(*) / 2 FROM a GROUP BY FLOOR(id / 100) ORDER BY 1")[2] == (2, 50)
 
 
 def test_top_belongs_to_its_own_select(db):
@@ -111,16 +124,23 @@ def test_outside_a_cone(db, condition):
     ("adql", "sql"),
     [
         ("photoz(u, g, r, i, z, w1, w2)", "photoz(u, g, r, i, z, w1, w2)"),
-        ("PHOTOZ('sdss-wise-quasars@1', u, g, r, i, z)", "photoz(u, g, r, i, z)"),
+        ("PHOTOZ('sdss-wise-quasars@1', u, g, r, i, z)", "photoz(u, g, r, i, z, model := 'sdss-wise-quasars')"),
+        ("photoz(sky)", "photoz(sky)"),
+        ("photoz(':galaxy', sky)", "photoz(sky, kind := 'galaxy')"),
+        ("photoz_p_star('sdss-sky:QSO', sky)", "photoz_full(sky, model := 'sdss-sky', kind := 'quasar').p_star"),
+        ("photoz_prob(3, NULL, sky)", "photoz_prob(sky, z_min := 3)"),
+        ("photoz_prob(':quasar', NULL, 1, u, g, r, i, z)", "photoz_prob(u, g, r, i, z, z_max := 1, kind := 'quasar')"),
+        ("photoz_draw(7, sky)", "photoz_draw(sky, seed := 7)"),
         ("photoz_full(u, g, r, i, z)", "photoz_full(u, g, r, i, z)"),
         ("photoz_hi(u, g, r, i, z)", "photoz_full(u, g, r, i, z).z_hi"),
         ("photoz_flag(u, g, r, i, z, w1, w2)", "photoz_full(u, g, r, i, z, w1, w2).flag"),
         ("photoz_prob(1, 2.5, u, g, r, i, z)", "photoz_prob(u, g, r, i, z, z_min := 1, z_max := 2.5)"),
         ("photoz_draw(7, u, g, r, i, z)", "photoz_draw(u, g, r, i, z, seed := 7)"),
         ("photoz_pdf(u, g, r, i, z)", "photoz_pdf(u, g, r, i, z)"),
-        ("photoz_grid('sdss-wise-quasars')", "photoz_grid()"),
-        ("ab('g', raw_g, ebv, 'ps1')", "ab('g', raw_g, ebv := ebv, filters := 'ps1')"),
-        ("nanomaggies(r, ebv)", "nanomaggies(r, transmission := ebv)"),
+        ("photoz_grid('sdss-wise-quasars:quasar')", "photoz_grid(model := 'sdss-wise-quasars')"),
+        ("ab('g', raw_g, raw_ebv, 'ps1')", "ab('g', raw_g, ebv := raw_ebv, filters := 'ps1')"),
+        ("nanomaggies(r, raw_ebv)", "nanomaggies(r, transmission := raw_ebv)"),
+        ("nanomaggies(r, 1, MOD(id, 2))", "nanomaggies(r, ivar := id % 2)"),
     ],
 )
 def test_positional_forms(db, adql, sql):
@@ -146,6 +166,12 @@ def test_positional_forms(db, adql, sql):
         ("SELECT CAST(1 AS BLOB)", "no such type"),
         ("SELECT photoz(u, g, r, i, z, model := 'a') FROM sky", "by position"),
         ("SELECT photoz(u, g, r, i, z, 'a') FROM sky", "in that order"),
+        ("SELECT photoz_prob(s, 3, 4) FROM sky AS s", r"photoz_prob\(z_min, z_max, s\).*line 1, column 8"),
+        ("SELECT photoz_prob(3, s) FROM sky AS s", "z_min, z_max"),
+        ("SELECT photoz(photoz_full(s)) FROM sky AS s", "table's alias"),
+        ("SELECT photoz(':agn', s) FROM sky AS s", "no kind 'agn'"),
+        ("SELECT photoz_prb(1, 2, s) FROM sky AS s", "Did you mean photoz_prob"),
+        ("SELECT flag & 3 FROM a", "BIT_AND"),
         ("SELECT POINT('GALACTIC', 1, 2)", "not converted"),
         ("SELECT CONTAINS(CIRCLE(1, 2, 3), POINT(1, 2))", "write it as"),
         ("SELECT DISTANCE(1, 2)", "two POINTs"),
@@ -162,7 +188,7 @@ def test_refusals(query, cause):
 
 
 def test_a_forgotten_range_is_an_error_and_not_a_probability(db):
-    with pytest.raises(PhotozError, match="column r in the place of u"):
+    with pytest.raises(PhotozError, match="r in the place of u"):
         photozdb.sql(db, "SELECT photoz_prob(u, g, r, i, z, w1, w2) FROM sky", adql=True)
 
 

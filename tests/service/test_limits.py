@@ -6,11 +6,6 @@ import httpx
 import pytest
 import pyvo
 
-# The first batches are sent before the last row fails.
-FAILS_LATE = (
-    "SELECT a.ra, a.dec, a.u, CAST(CASE WHEN a.id = 10000029999 THEN 'x' ELSE '1' END AS INTEGER) "
-    "FROM qso AS a, (SELECT TOP 30 id FROM lake) AS b"
-)
 HUGE = "SELECT a.ra, b.ra FROM qso AS a, qso AS b"
 
 
@@ -26,7 +21,7 @@ def test_queries_stop_when_their_clients_leave(service):
     # More of each than the service has cursors. Left running, they would outlast the last query's patience.
     for _ in range(5):
         with pytest.raises(httpx.ReadTimeout):
-            service.sync(service.ENDLESS, timeout=0.2)
+            service.http.post("/tap/sync", data={"LANG": "ADQL", "QUERY": service.ENDLESS}, timeout=0.2)
     for _ in range(5):
         with service.http.stream("GET", "/tap/sync", params={"LANG": "ADQL", "QUERY": HUGE}) as response:
             assert b"<VOTABLE" in next(response.iter_bytes())
@@ -42,12 +37,12 @@ def test_a_client_that_stops_reading_loses_its_cursor(strict):
 
 
 def test_a_failure_after_the_first_rows_is_never_taken_for_a_result(service):
-    response = service.sync(FAILS_LATE)
+    response = service.sync(service.FAILS_LATE)
     assert response.status_code == 200
     ending = response.text.rpartition("</TR>")[2]
-    assert ending.startswith('\n</TABLEDATA></DATA>\n</TABLE>\n<INFO name="QUERY_STATUS" value="ERROR">Conversion')
+    assert ending.startswith('\n</TABLEDATA></DATA>\n</TABLE>\n<INFO name="QUERY_STATUS" value="ERROR">Could not')
     with pytest.raises(httpx.RemoteProtocolError):
-        service.sync(FAILS_LATE, FORMAT="csv")
+        service.sync(service.FAILS_LATE, FORMAT="csv")
 
 
 def test_rows_are_never_cut_short_silently(strict):

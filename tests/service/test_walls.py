@@ -35,13 +35,16 @@ PUBLISHED = [holdings.Table("catalogs", "qso", "qso", pa.schema([]))]
         "WITH a AS (SELECT * FROM secret), secret AS (SELECT 1) SELECT * FROM a",
         "SELECT * FROM (WITH secret AS (SELECT 1) SELECT * FROM secret) AS a, secret",
         "WITH secret AS (SELECT 1) SELECT * FROM main.secret",
+        "SELECT photoz(s) FROM secret AS s",
+        "SELECT photoz(s) FROM (SELECT * FROM qso_raw) AS s",
+        "SELECT * FROM _photozdb_loaded_qso",
         "SELECT * FROM xmatch('qso', 'secret')",
         "SELECT * FROM photoz_metrics('_photozdb.models', 1, 1)",
         "SELECT * FROM photoz_metrics('qso', (SELECT 1 FROM secret), 1)",
     ],
 )
 def test_guard_admits_only_published_tables(query):
-    with pytest.raises(PhotozError, match=r"there is no table .* Choose one of: qso\.$"):
+    with pytest.raises(PhotozError, match=r"there is no table .* Choose one of: qso\. \(line"):
         guard.admit(query, PUBLISHED)
 
 
@@ -51,6 +54,8 @@ def test_guard_admits_only_published_tables(query):
         ("SELECT * FROM query_table('secret')", "no table function"),
         ("SELECT * FROM photoz_metrics('sec' || 'ret', 1, 1)", "single quotes"),
         ("SELECT * FROM photoz_metrics(secret, 1, 1)", "single quotes"),
+        ("SELECT photoz_full(s) AS a, photoz_full(a) AS b, photoz_full(b) AS c FROM qso AS s", "expands"),
+        ("SELECT " + ", ".join(["photoz(s)"] * 300) + " FROM qso AS s", "expands"),
         ("SELECT current_setting('temp_directory')", "no function"),
         ("SELECT _photoz('0||', 1, 2, 3)", "no function"),
         ("SELECT \"repeat\"('x', 1000000000)", "no function"),
@@ -82,6 +87,7 @@ def test_guard_admits_long_queries_that_do_not_multiply():
     for query in (
         f"WITH t0 AS (SELECT * FROM qso){steps} SELECT * FROM t20",
         f"SELECT * FROM qso WHERE id IN ({ids})",
+        f"WITH t0 AS (SELECT * FROM qso){steps} SELECT {', '.join(['photoz(s)'] * 30)} FROM t20 AS s",
         f"SELECT photoz({bands}) AS best, photoz_lo({bands}) FROM qso WHERE best BETWEEN 1 AND 2 ORDER BY best",
     ):
         assert guard.admit(query, PUBLISHED).tables == PUBLISHED
@@ -127,6 +133,7 @@ def test_duckdb_still_reads_linked_files_but_no_python_variables(locked):
     variable = pa.table({"a": [1]})  # noqa: F841
     with locked.cursor() as cursor:
         assert cursor.sql("SELECT count(*) FROM lake").fetchall() == [(300,)]
+        assert photozdb.attach(cursor).sql("SELECT count(photoz(lake)) FROM lake").fetchall() == [(300,)]
         with pytest.raises(duckdb.CatalogException):
             cursor.sql("FROM variable")
 

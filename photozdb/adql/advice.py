@@ -1,0 +1,73 @@
+"""Errors and warnings that were worded for DuckDB's SQL or the command line, in ADQL's terms."""
+
+import re
+from itertools import filterfalse
+
+from sqlglot.tokens import Token, TokenType
+
+from photozdb.adql import estimators
+from photozdb.adql.calls import QueryError
+from photozdb.adql.dialect import ADQL
+from photozdb.errors import one_line
+
+# A sentence with one of these gives advice that ADQL's users cannot follow.
+_FOREIGN = re.compile(r":=|(?<![\w'-])--[a-z]|\bphotozdb[ .][a-z]|\bload\b")
+# What to say in its place, by what it mentions. The first that matches is used.
+_ADVICE = {
+    r"--wise": "For an upload, pass its alias, and say which they are with WISE=vega or WISE=ab.",
+    r"--templates": "Pass bands that one of this service's models takes.",
+    r"model :=|--model": "A model's name goes first, as in photoz('name', s).",
+    r"kind :=|--kind": "A kind follows the model's name, as in photoz(':quasar', s).",
+    r"z_min :=": estimators.usage("photoz_prob"),
+    r"--filters|--column|\bload\b": "Pass the alias of a catalog or an upload that has the model's bands.",
+}
+# DuckDB's commonest complaints, and ours for each. The group `word` is the place to mark.
+_COMPLAINTS = {
+    r'Referenced column "(?P<word>.+?)" (?:was )?not found': 'column "{word}" not found.',
+    r'"(?P<table>[^"]+)" does not have a column named "(?P<word>.+?)"': 'column "{word}" not found in {table}.',
+    r'Referenced table "(?P<word>.+?)" not found': 'no table after FROM is called "{word}". Use its alias.',
+    r'Ambiguous reference to column name "(?P<word>.+?)"': 'two tables have a column "{word}". Put an alias before it.',
+    r'column "(?P<word>.+?)" must appear in the GROUP BY': 'column "{word}" must be in GROUP BY, or in an aggregate.',
+    r"argument types '\"?(?P<word>[^(\"]+)\"?\((?P<types>.*?)\)'": "{word} cannot take {types}. Convert with CAST.",
+    r"Macro \"?(?P<word>photoz\w*)\"?\(\) does not support": "{word} takes numbers, or a table's alias.",
+}
+
+
+def without_foreign(text: str) -> tuple[str, str]:
+    """The text without the advice that needs SQL's named arguments or the command line, and that advice."""
+    first, *others = re.split(r"(?<=[.?])\s+", text)
+    # The first sentence gives the cause, though advice may follow it after a colon.
+    cause, *clauses = re.split(r"(?=[:;] )", first)
+    parts = [*clauses, *(f" {sentence}" for sentence in others)]
+    return cause + "".join(filterfalse(_FOREIGN.search, parts)), "".join(filter(_FOREIGN.search, parts))
+
+
+def reworded(text: str) -> str:
+    """One of photozdb's own messages."""
+    kept, foreign = without_foreign(text)
+    advice = next((advice for pattern, advice in _ADVICE.items() if re.search(pattern, foreign)), "")
+    return f"{kept} {advice}".strip()
+
+
+def explained(error: Exception, query: str) -> QueryError:
+    """What DuckDB, or a function that it called, said of a query's translation."""
+    text, words = one_line(error)[:1000], ADQL().tokenize(query)
+    for pattern, complaint in _COMPLAINTS.items():
+        if match := re.search(pattern, text):
+            candidates = re.findall(
+                r'"(?:\w+\.)?([^_"][^"]*)"', str(error).partition("Candidate bindings:")[2].partition("\n")[0]
+            )
+            hint = f" Did you mean {' or '.join(dict.fromkeys(candidates[:3]))}?" if candidates else ""
+            return QueryError(complaint.format(**match.groupdict()) + hint, _first(words, match["word"]))
+    ours, is_duckdbs = re.subn(r"^\w[\w ]* Error: ", "", text)
+    calls = [word for word in words if word.text.lower() in estimators.ESTIMATORS]
+    if is_duckdbs or len({call.text.lower() for call in calls}) != 1:
+        return QueryError(reworded(ours), None)
+    # The range or the seed may have been left out, or put last.
+    name = calls[0].text.lower()
+    usage = estimators.usage(name) if estimators.ESTIMATORS[name].leading else ""
+    return QueryError(f"{reworded(ours).removesuffix(usage).strip()} {usage}".strip(), None if calls[1:] else calls[0])
+
+
+def _first(words: list[Token], text: str) -> Token | None:
+    return next((w for w in words if w.text.lower() == text.lower() and w.token_type != TokenType.STRING), None)
