@@ -149,8 +149,8 @@ def _origins(sql: str, tables: Mapping[str, pa.Schema]) -> dict[str, tuple[str, 
         )
         origins: dict[str, tuple[str, str] | None] = {}
         for scope in traverse_scope(tree):
-            if scope.union_scopes:
-                left, right = (by_scope[id(part.expression)] for part in scope.union_scopes)
+            if isinstance(union := scope.expression, exp.SetOperation):
+                left, right = (by_scope.get(id(part.unnest()), {}) for part in (union.left, union.right))
                 origins = {name: each for name, each in left.items() if each and right.get(name) == each}
             else:
                 selects = reversed(getattr(scope.expression, "selects", []))
