@@ -6,7 +6,7 @@ photozdb/model/built_in.py whenever a released one is replaced.
 """
 
 import sys
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,7 @@ from photozdb.model.sample import Sample
 from photozdb.model.signature import FEWEST_BANDS, Inputs
 from photozdb.photometry import noise, population
 from photozdb.photometry.bands import FILTER_SETS, KNOWN, WISE, error_name, reference_band
-from photozdb.photometry.kinds import GALAXY, KINDS
+from photozdb.photometry.kinds import GALAXY, KINDS, QUASAR, STAR
 
 # Each sample's kind, unless its rows have their own, and what `load` cannot tell from its file.
 SAMPLES = {
@@ -44,44 +44,41 @@ SAMPLES = {
 SOFTENING = {"u": 0.14, "g": 0.09, "r": 0.12, "i": 0.18, "z": 0.74}
 # What errors leave out of a simulated magnitude. It is wide enough to cover the population's own mistakes.
 OPTICAL_SCATTER, WISE_SCATTER = 0.025, 0.05
+BLENDED_SHARE = 0.06
 
 
 @dataclass(frozen=True)
 class Part:
-    """A sample's share of a training set. Each of its objects counts `weight` times, over all its `copies`."""
+    """Some objects of a training set. Each counts `weight` times in all, over `copies` with noise of their own."""
 
     sample: str
     weight: float
-    copies: int = 2
-
-
-@dataclass(frozen=True)
-class Shifted:
-    """The objects of one kind in a sample, made fainter by between `low` and `high` magnitudes."""
-
-    sample: str
-    kind: str
-    weight: float
-    low: float
-    high: float
     copies: int = 1
+    # Only the sample's objects of this kind.
+    kind: int | None = None
+    # They are made fainter by a number of magnitudes between these two, to reach where spectra are few.
+    shift: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
 class Recipe:
     filters: str
+    # Short names. W1 and W2 are always optional.
     required: str
     optional: str
     # An object that is in several samples is taken from the first.
     parts: list[Part]
-    shifted: list[Shifted]
+    settings: mdn.Settings
     # The share of simulated galaxies that get PSF magnitudes, which miss some of their light.
     psf_share: float = 0.0
-    settings: dict = field(default_factory=dict)
 
     @property
     def bands(self):
         return self.named(self.required + self.optional) + list(WISE)
+
+    @property
+    def samples(self):
+        return list(dict.fromkeys(part.sample for part in self.parts))
 
     def named(self, shorts):
         return [band.name for short, band in FILTER_SETS[self.filters].items() if short in shorts]
@@ -90,51 +87,65 @@ class Recipe:
         return not set(self.named(self.required)).isdisjoint(measured_bands(table))
 
 
-def carried(weight):
-    """The SDSS samples, for a model of other filters."""
-    weights = {
-        "quasars_s82_wise": 1,
-        "quasars_boss": 0.6,
-        "quasars_distant": 0.6,
-        "quasars_2slaq": 0.6,
-        "sky_sdss": 1,
-        "quasars_dr5q": 0.3,
-        "stars_sdss": 0.6,
-        "galaxies_sdss": 0.5,
-        "galaxies_lrg_wise": 0.4,
-        "galaxies_wise": 0.5,
-    }
-    return [Part(sample, weight * share, copies=1) for sample, share in weights.items()]
-
-
+# For the models of other filters than SDSS's.
+CARRIED_STARS = [
+    Part("sky_sdss", 1.5, copies=2, kind=STAR),
+    Part("stars_sdss", 0.5),
+    Part("galaxies_lrg_wise", 0.2, kind=STAR),
+    Part("sky_sdss", 0.6, kind=STAR, shift=(-4, 0)),
+    Part("sky_sdss", 0.8, copies=2, kind=STAR, shift=(0, 5)),
+]
+CARRIED_QUASARS = [
+    Part("quasars_distant", 0.5, copies=2),
+    Part("quasars_s82_wise", 0.8, copies=2),
+    Part("quasars_boss", 0.4),
+    Part("quasars_2slaq", 0.4),
+    Part("sky_sdss", 0.7, kind=QUASAR),
+    Part("quasars_dr5q", 0.2),
+    Part("quasars_s82_wise", 0.15, shift=(1, 3)),
+]
 RECIPES = {
     "sdss-sky": Recipe(
         "sdss",
         required="ugriz",
         optional="",
         parts=[
-            Part("quasars_distant", 2),
-            Part("quasars_s82_wise", 1.5),
-            Part("quasars_boss", 1),
-            Part("quasars_dr5q", 0.7),
-            Part("quasars_2slaq", 1),
-            Part("sky_sdss", 1.5),
-            Part("quasars_galex", 0.7),
+            Part("quasars_distant", 2, copies=2),
+            Part("quasars_s82_wise", 1.5, copies=2),
+            Part("quasars_boss", 0.8, copies=2),
+            Part("quasars_dr5q", 0.6, copies=2),
+            Part("quasars_2slaq", 1, copies=2),
+            Part("sky_sdss", 1, copies=2, kind=QUASAR),
+            Part("quasars_galex", 0.6, copies=2),
+            Part("sky_sdss", 2, copies=2, kind=GALAXY),
+            Part("galaxies_sdss", 1.2, copies=2),
+            Part("galaxies_lrg_wise", 0.5, copies=2),
+            Part("galaxies_wise", 0.2),
+            Part("galaxies_des", 0.1),
+            Part("galaxies_cfht_deep", 0.6, copies=2),
+            Part("sky_sdss", 2.5, copies=3, kind=STAR),
             Part("stars_sdss", 0.5),
-            Part("galaxies_sdss", 1),
-            Part("galaxies_lrg_wise", 0.5),
-            Part("galaxies_wise", 0.3),
-            Part("galaxies_des", 0.2, copies=1),
-            Part("galaxies_cfht_deep", 0.7),
+            Part("sky_sdss", 0.2, kind=STAR, shift=(-4, 0)),
+            Part("sky_sdss", 0.15, kind=STAR, shift=(0, 3)),
         ],
-        shifted=[Shifted("sky_sdss", "star", 0.15, -4, 0), Shifted("sky_sdss", "star", 0.15, 0, 3)],
+        settings=mdn.Settings(),
     ),
     "ps1-sky": Recipe(
         "ps1",
         required="grizy",
         optional="",
-        parts=[Part("quasars_ps1", 2), Part("galaxies_des", 1), Part("galaxies_cfht_deep", 2, copies=4), *carried(1)],
-        shifted=[Shifted("sky_sdss", "star", 0.5, -4, 0), Shifted("sky_sdss", "star", 0.5, 0, 3)],
+        parts=[
+            Part("quasars_ps1", 1.5, copies=2),
+            *CARRIED_QUASARS,
+            *CARRIED_STARS,
+            Part("galaxies_des", 1.2, copies=2),
+            Part("galaxies_cfht_deep", 2, copies=4),
+            Part("sky_sdss", 0.8, kind=GALAXY),
+            Part("galaxies_sdss", 0.4),
+            Part("galaxies_lrg_wise", 0.3, kind=GALAXY),
+            Part("galaxies_wise", 0.6),
+        ],
+        settings=mdn.Settings(),
         psf_share=0.5,
     ),
     "decam-sky": Recipe(
@@ -142,17 +153,17 @@ RECIPES = {
         required="grz",
         optional="iy",
         parts=[
-            Part("galaxies_des", 2),
-            Part("galaxies_cfht_deep", 3, copies=4),
+            Part("galaxies_des", 4, copies=4),
+            Part("galaxies_cfht_deep", 2, copies=4),
+            Part("galaxies_cfht_deep", 1.5, copies=3, shift=(0.3, 1.2)),
+            Part("sky_sdss", 0.2, kind=GALAXY),
+            Part("galaxies_lrg_wise", 0.2, kind=GALAXY),
+            Part("galaxies_wise", 0.2),
             Part("quasars_ps1", 0.4),
-            *carried(0.8),
+            *CARRIED_QUASARS,
+            *CARRIED_STARS,
         ],
-        shifted=[
-            Shifted("sky_sdss", "star", 0.3, -4, 0),
-            Shifted("sky_sdss", "star", 0.7, 1, 5, copies=2),
-            Shifted("quasars_s82_wise", "quasar", 0.2, 1, 3),
-            Shifted("galaxies_cfht_deep", "galaxy", 1.5, 0.3, 1.2, copies=3),
-        ],
+        settings=mdn.Settings(),
     ),
 }
 
@@ -183,10 +194,10 @@ def measured_bands(table):
     return [name for name in KNOWN if name in table and table[name].notna().any()]
 
 
-def distinct(table, parts):
+def distinct(table, samples):
     """Each object once, with the WISE magnitudes that any sample has for it."""
     table = table.assign(**table.groupby("id")[list(WISE)].transform("first"))
-    return pd.concat([table[table["sample"] == part.sample] for part in parts]).drop_duplicates("id")
+    return pd.concat([table[table["sample"] == sample] for sample in samples]).drop_duplicates("id")
 
 
 def completed(table, bands, rng):
@@ -215,7 +226,7 @@ def flux_errors(bands, true, rng):
     size = np.sqrt(1 + flux[reference_band(bands)] / rng.lognormal(np.where(is_psf, 6, 2), 1.2))
     typical = noise.typical_sigma([KNOWN[name] for name in bands])
     sigma = typical * size * rng.lognormal(0, 0.25, rows) * rng.lognormal(0, 0.2, true.shape)
-    shallowest = (flux[is_wise][0] / typical[is_wise][0] / 8).clip(1.2, 5)
+    shallowest = (flux[is_wise][0] / typical[is_wise][0] / 5).clip(1.2, 5)
     sigma[is_wise] = typical[is_wise] * np.exp(rng.uniform(np.log(0.4), np.log(shallowest)))
     floor = is_psf * rng.lognormal(np.log(0.017), 0.3, rows) * rng.lognormal(0, 0.3, true.shape)
     return sigma, floor
@@ -227,7 +238,10 @@ def observed(bands, true, measured, rng):
     scatter = np.where(np.isin(bands, WISE), WISE_SCATTER, OPTICAL_SCATTER)[:, None]
     softening = np.array([[SOFTENING.get(name, 0)] for name in bands])
     flux = noise.to_flux(true + scatter * rng.standard_normal(true.shape)) + sigma * rng.standard_normal(true.shape)
-    softened = np.where(np.isnan(measured), (flux + np.hypot(flux, 2 * softening)) / 2, noise.fluxes(measured)[0])
+    # WISE's images are wide, and some hold a neighbour's light too.
+    neighbour = (rng.random(true.shape[1]) < BLENDED_SHARE) * rng.lognormal(np.log(8), 1.2, true.shape[1])
+    flux[np.isin(bands, WISE)] += neighbour * [[1], [0.7]]
+    softened = np.where(np.isnan(measured), (flux + np.hypot(flux, 2 * softening)) / 2, noise.Fluxes.of(measured).flux)
     is_detected = softened > 0
     softened = np.where(is_detected, softened, sigma)
     magnitudes = noise.to_magnitude(softened)
@@ -244,53 +258,50 @@ def objects_of(recipe, table):
     return replace(objects, is_real=objects.located)
 
 
-def seen(recipe, table, weight, rng, *, shift=None, own_errors=False):
+def seen(recipe, part, table, rng, *, own_errors):
     """Rows of one sample as the recipe's survey would list them."""
     bands, kinds, rows = recipe.bands, table.kind.to_numpy(), len(table)
     true, measured = completed(table, bands, rng), columns(table, bands)
-    is_optical, is_simulated = ~np.isin(bands, WISE), bool(shift) or not recipe.has_measured(table)
-    if shift:
-        true, measured = true + rng.uniform(*shift, rows), np.full_like(true, np.nan)
+    is_optical, is_simulated = ~np.isin(bands, WISE), bool(part.shift) or not recipe.has_measured(table)
+    if part.shift:
+        true, measured = true + rng.uniform(*part.shift, rows), np.full_like(true, np.nan)
     if is_simulated:
         # A PSF magnitude misses about 1.3 magnitudes of a galaxy of r = 17, and 0.4 at r = 21.
         missed = (0.23 * (22.7 - true[reference_band(bands)])).clip(0.05, 2.5) * rng.lognormal(0, 0.3, rows)
         true[is_optical] += missed * ((kinds == GALAXY) & (rng.random(rows) < recipe.psf_share))
 
     magnitudes, errors = observed(bands, true, measured, rng)
-    if own_errors:
+    if own_errors and not is_simulated:
         # Galaxies' errors hold their size. Quasars' would hold only that no star in the samples has errors.
         real_errors = columns(table, list(map(error_name, bands)))
         errors = np.where(np.isfinite(real_errors) & (kinds == GALAXY), real_errors, errors)
     magnitudes[:, table[measured_bands(table)].count(axis=1) < FEWEST_BANDS] = np.nan
     inputs = Inputs(magnitudes, np.arange(len(bands)), errors, kinds=kinds)
-    sample = Sample(inputs, table.z_spec.to_numpy(), objects_of(recipe, table), np.full(rows, weight))
+    sample = Sample(inputs, table.z_spec.to_numpy(), objects_of(recipe, table), np.full(rows, part.weight / part.copies))
     # A survey lists what it detects at 5σ.
     return sample[errors[is_optical].min(axis=0) < noise.MAG / 5] if is_simulated else sample
 
 
 def training_sample(recipe, table, rng):
-    objects, samples = distinct(table, recipe.parts), []
+    samples = []
     for part in recipe.parts:
-        rows = objects[objects["sample"] == part.sample]
-        samples += [seen(recipe, rows, part.weight / part.copies, rng, own_errors=not n) for n in range(part.copies)]
-    for part in recipe.shifted:
-        rows = objects[(objects["sample"] == part.sample) & (objects.kind == KINDS.index(part.kind))]
-        shift = part.low, part.high
-        samples += [seen(recipe, rows, part.weight / part.copies, rng, shift=shift) for _ in range(part.copies)]
+        rows = table[(table["sample"] == part.sample) & (part.kind is None or table.kind == part.kind)]
+        samples += [seen(recipe, part, rows, rng, own_errors=copy % 2 == 0) for copy in range(part.copies)]
     return Sample.concatenate(samples)
 
 
 def make(name, table):
     recipe = RECIPES[name]
+    table = distinct(table, recipe.samples)
     sample = training_sample(recipe, table, np.random.default_rng(0))
     shares = np.bincount(sample.inputs.kinds, sample.weights) / sample.weights.sum()
     source = {
-        "catalog": ", ".join(part.sample for part in recipe.parts),
-        "rows": len(distinct(table, recipe.parts)),
+        "catalog": ", ".join(recipe.samples),
+        "rows": len(table),
         "mix": ", ".join(f"{share:.0%} {kind}" for kind, share in zip(KINDS, shares, strict=True)),
     }
     info = Info(name, "mdn", recipe.bands, [*recipe.named(recipe.optional), *WISE], recipe.filters, 0, source=source)
-    return fit(info, mdn.Settings(**recipe.settings), sample)
+    return fit(info, recipe.settings, sample)
 
 
 def main(folder, *names):
