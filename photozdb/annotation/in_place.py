@@ -26,13 +26,15 @@ def annotate(con: Connection, catalog: Catalog, annotator: Annotator, *, again: 
     # The rest are columns that were added to the table after it was loaded.
     mapped = [name for name in annotator.names_read if name in column_map.provides]
     sql = {name: column_map.sql(name, stored) if name in mapped else quote(name) for name in annotator.names_read}
-    row = ", ".join(f"{quote(name)} := {sql[name]}" for name in annotator.bound)
-    model, kind = literal(annotator.reference), annotator.kind_sql(sql.__getitem__)
-    call = f"photoz_full(struct_pack({row}), model := {model}, kind := {kind})"
+    row = f"typeof(struct_pack({', '.join(f'{quote(name)} := 0.0' for name in annotator.bound)}))"
+    key = value(con, f"SELECT _photoz_call(_photoz_session(), 'photoz_full', {row}, ?, '', [])", [annotator.reference])
+    inputs = ", ".join(f"TRY_CAST({sql[name]} AS DOUBLE)" for name in annotator.bound)
+    kind = annotator.select(sql.__getitem__)[-1]
+    call = f"_photoz_full(CAST({key} AS BIGINT) + {kind}, row({inputs}))"
     # Every annotated row has a flag, even one with no estimate.
     flag = quote(f"{annotator.prefix}_flag")
     read = [*(stored[place] for place in column_map.inputs(mapped)), *(name for name in sql if name not in mapped)]
-    hashed = ", ".join([literal(call), *map(quote, [annotator.prefix, *read])])
+    hashed = ", ".join([literal(inputs), *map(quote, [annotator.prefix, *read])])
 
     def annotation() -> dict[str, object]:
         """With a checksum of the annotated rows, which any later change to their inputs changes."""
