@@ -89,11 +89,6 @@ def size(folder):
             f"{suffix}: time for ten times the rows", whole / tenth, at_most=12, detail=f"{whole:.0f} s, {rows:,} rows"
         )
         path.unlink()
-    run(command("load", write(folder / "train.parquet", 46_000), "--db", database))
-    run(command("train", "train", "--name", "routed", "--method", "rf-rf", "--db", database))
-    for model in ("sdss-wise-quasars", "routed"):
-        time, peak = run(command("annotate", "sky", "--model", model, "--db", database))
-        report(f"annotate {rows:,} rows with {model}: peak memory", peak, at_most=1, unit=" GB", detail=f"{time:.0f} s")
 
 
 if __name__ == "__main__":

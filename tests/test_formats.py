@@ -19,7 +19,7 @@ from astropy.table import MaskedColumn, Table
 import photozdb
 from photozdb import PhotozError
 
-HEADER = "objID,z_spec,u,g,r,i,z,w1"
+HEADER = "objID,z_spec,u,g,r,i,z,w1mpro"
 ROWS = ["1237653651835781245,1.5,19.5,19.25,19.1,19,18.75,", "1237653651835781247,2.25,20,19.5,19.5,19.25,19,15.5"]
 CSV = "\n".join([HEADER, *ROWS]) + "\n"
 SPELLINGS = {

@@ -153,6 +153,8 @@ def test_ecsv_as_gaia_writes_it_and_a_bad_value_in_it():
     assert metadata.notes(table.field("ra")) == {"unit": "rad"}
     with pytest.raises(PhotozError, match=r"column 'n' is declared as SMALLINT, but holds 4\.5\. Mend that value\.$"):
         read(saved(ECSV.replace("4,0.5", "4.5,0.5")))
+    with pytest.raises(PhotozError, match=r"declared as DOUBLE holds .half.\. Mend that value\.$"):
+        read(saved(ECSV.replace("4,0.5", "4,half")))
 
 
 def test_ecsv_with_columns_for_masks():

@@ -207,12 +207,18 @@ def _whole(text: str) -> str:
 
 def _declared(column: str, kind: str, name: str) -> str:
     """A cell of a column whose type the file declares. Arrays of several dimensions are flattened."""
-    text = f"'[' || translate(nullif({column}, ''), '[]', '') || ']'" if kind.endswith("[]") else column
-    value = f"try_cast({text} AS {kind})"
-    if kind.endswith("INT"):
-        value = f"CASE WHEN try_cast({text} AS DOUBLE) % 1 = 0 THEN {value} END"
-    complaint = f"{literal(f'column {name!r} is declared as {kind}, but holds ')} || {column} || '. Mend that value'"
-    return f"coalesce({value}, CASE WHEN {column} <> '' THEN error({complaint}) END)"
+    text = f"nullif({column}, '')"
+    if kind.endswith("[]"):
+        text = f"'[' || translate({text}, '[]', '') || ']'"
+    elif kind.endswith(("INT", "INTEGER")):
+        # A cast would round it.
+        complaint = (
+            f"{literal(f'column {name!r} is declared as {kind}, but holds ')} || {column} || '. Mend that value'"
+        )
+        text = (
+            f"CASE WHEN contains({column}, '.') AND {column}::DOUBLE % 1 <> 0 THEN error({complaint}) ELSE {text} END"
+        )
+    return f"CAST({text} AS {kind})"
 
 
 def _cause(error: duckdb.Error) -> str:
@@ -225,4 +231,6 @@ def _cause(error: duckdb.Error) -> str:
             f"line {int(number):,} has {relation} fields than the table's {expected}: {line.strip()[:80]!r}. "
             "Mend that line, or if the file was cut short, fetch it again"
         )
+    if match := re.search(r"Could not convert string (.{,200}?) to (\w+)", str(error)):
+        return f"a column that is declared as {match[2]} holds {match[1]}. Mend that value"
     return one_line(error).partition(" Possible ")[0].removeprefix("Invalid Input Error: ")[:300]
