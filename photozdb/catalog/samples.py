@@ -1,116 +1,177 @@
-"""A catalog's rows as arrays, and the checks that keep a model from what it does not fit."""
+"""A catalog's rows as arrays: a model's inputs, their labels and weights, and who they are."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+from duckdb.sqltypes import DuckDBPyType
 
-from photozdb import columns
-from photozdb.catalog.reading import Reading
 from photozdb.catalog.record import Catalog
-from photozdb.console import notice
 from photozdb.database.schema import Connection
 from photozdb.errors import PhotozError, explained
-from photozdb.model.estimates import Estimates
-from photozdb.model.model import Info, Model, Sample
 from photozdb.model.objects import Objects
-from photozdb.photometry.features import FEWEST_BANDS, Flag
+from photozdb.model.sample import Sample
+from photozdb.model.signature import Binding, Inputs, Signature
+from photozdb.photometry.kinds import UNKNOWN, code_sql
 from photozdb.sqltext import quote
 
-
-def band_columns(available: Iterable[str], wanted: Sequence[str]) -> list[str | None]:
-    """For each band wanted, its name among those available, or None."""
-    by_name = {band.lower(): band for band in available}
-    return [by_name.get(band.lower()) for band in wanted]
-
-
-def band_sql(catalog: Catalog, bands: Sequence[str]) -> list[str]:
-    return [quote(band) if band else "NULL" for band in band_columns(catalog.bands, bands)]
+# The values of some SQL expressions over a view, by their text: float64, with NaN for NULL.
+Table = dict[str, np.ndarray]
+_BATCH_ROWS = 64_000
+_NUMBERS = ("int", "integer", "float", "double", "decimal", "boolean")
 
 
-def templates(reading: Reading, info: Info) -> list[str]:
-    """A model's bands in a table that has this reading: just the required ones, if it has none of the others."""
-    wanted = info.bands if any(band_columns(reading.bands, info.optional)) else [info.bands[n] for n in info.required]
-    return [reading.bands[band] if band else "NULL" for band in band_columns(reading.bands, wanted)]
+class Reader:
+    """SQL over a catalog's view, and the rows that it gives."""
+
+    def __init__(self, con: Connection, catalog: Catalog) -> None:
+        self.con, self.catalog, self.name = con, catalog, catalog.name
+        view = con.sql(f"FROM {catalog.view}")
+        self.types = dict(zip(map(str.lower, view.columns), view.types, strict=True))
+        loaded = set(map(str.lower, [*catalog.stored, *catalog.view_bands, *catalog.colours, *catalog.provides]))
+        # What a model may take by name, with the columns that were added since loading.
+        self.columns = {name: catalog.view_sql(name) for name in catalog.provides}
+        self.columns |= {name: quote(name) for name in view.columns if name.lower() not in loaded}
+        self._by_lower_name = {name.lower(): sql for name, sql in self.columns.items()}
+        self.z_spec, self._kind_text = self.role_sql("z_spec", "kind_spec")
+        self.kind_spec = code_sql(self._kind_text)
+
+    def has(self, role: str) -> bool:
+        return role in self.catalog.column_map.roles
+
+    def column_sql(self, names: Iterable[str | None]) -> list[str]:
+        """A column that the catalog lacks is NULL."""
+        return [self._by_lower_name.get((name or "").lower(), "NULL") for name in names]
+
+    def role_sql(self, *roles: str) -> list[str]:
+        return self.column_sql(role if self.has(role) else None for role in roles)
+
+    def object_sql(self, signature: Signature) -> list[str]:
+        """What a model knows an object by: its position, and the required bands."""
+        return [*self.role_sql("ra", "dec"), *self.column_sql(signature.bands[index] for index in signature.required)]
+
+    def weight_sql(self, weights: str | None) -> list[str]:
+        if weights is None:
+            return []
+        if not is_number(sql_type := self.type_of(str(weights), "--weights")):
+            raise PhotozError(f"--weights must give a number for each row, and {weights!r} is {sql_type}.")
+        return [str(weights)]
+
+    def labelled_sql(self, *, kinds: bool = False) -> str:
+        """The condition that a row has a redshift, or, with `kinds`, at least a kind."""
+        return f"{self.z_spec} NOTNULL" + f" OR {self._kind_text} NOTNULL" * kinds
+
+    def rows_sql(self, *conditions: str | None) -> str:
+        """What follows FROM. A line ends after each condition, which may end in a comment."""
+        sql = f"{self.catalog.view} WHERE true" + "".join(f" AND ({each}\n)" for each in conditions if each)
+        with explained("--where"):
+            self.con.sql(f"FROM {sql}")
+        return sql
+
+    def type_of(self, expression: str, option: str) -> DuckDBPyType:
+        """The type of a user's SQL. A mistake in it is blamed on its option."""
+        with explained(option):
+            return self.con.sql(f"SELECT ({expression}\n) FROM {self.catalog.view}").types[0]
+
+    def column_type(self, column: str) -> DuckDBPyType:
+        if column.lower() not in self.types:
+            raise PhotozError(
+                f"catalog {self.name!r} has no column {column!r}. See them with: DESCRIBE {self.catalog.view}"
+            )
+        return self.types[column.lower()]
+
+    def need_labels(self) -> None:
+        if not self.has("z_spec"):
+            raise PhotozError(
+                f"no redshift column in {self.name!r}. Name it with: photozdb load ... --column z_spec=NAME"
+            )
+
+    def no_rows(self, where: str | None, *, labelled: bool) -> PhotozError:
+        fix = "Loosen --where." if where else "Load a file that has some, or name its redshifts: --column z_spec=NAME"
+        return PhotozError(f"catalog {self.name!r} has no rows{' with a redshift above 0' * labelled} to use. {fix}")
+
+    def batches(self, expressions: Iterable[str], *conditions: str | None, most: int | None = None) -> Iterator[Table]:
+        """The rows that meet the conditions; if `most` is given, that many, chosen by a hash of their values."""
+        names = {sql: f"_photoz_{place}" for place, sql in enumerate(dict.fromkeys(expressions))}
+        selected = ", ".join(f"CAST(({sql}\n) AS DOUBLE) AS {name}" for sql, name in names.items())
+        query = f"SELECT {selected} FROM {self.rows_sql(*conditions)}"
+        if most:
+            query = f"FROM ({query}) ORDER BY hash({', '.join(names.values())}) LIMIT {most}"
+        with explained(f"reading {self.name!r}"):
+            for batch in self.con.sql(query).to_arrow_reader(_BATCH_ROWS):
+                yield {sql: batch[name].to_numpy(zero_copy_only=False) for sql, name in names.items()}
+
+    def fetch(self, expressions: Sequence[str], *conditions: str | None, most: int | None = None) -> Table:
+        """All of `batches` as one table."""
+        tables = list(self.batches(expressions, *conditions, most=most))
+        return concatenate(tables) if tables else dict.fromkeys(expressions, np.empty(0))
+
+    def inputs(self, table: Table, binding: Binding, kinds: np.ndarray) -> Inputs:
+        """From the values of the binding's columns."""
+        codes = None if (kinds == UNKNOWN).all() else kinds.astype(np.int8)
+        return binding.inputs(stack(table, self.column_sql(binding.columns)), codes)
 
 
-def fetch(
-    con: Connection, catalog: Catalog, expressions: Sequence[str], where: str | None, rest: str = ""
-) -> np.ndarray:
-    """(expressions, rows) of float64 from the view, with NaN for NULL."""
-    selected = ", ".join(f"CAST({sql} AS DOUBLE) AS _{place}" for place, sql in enumerate(expressions))
-    with explained("--where"):
-        query = f"SELECT {selected} FROM {catalog.view} WHERE ({where or 'true'}\n) {rest}"
-        return columns.stack(con.sql(query).to_arrow_table().columns)
+def is_number(sql_type: DuckDBPyType) -> bool:
+    return sql_type.id.endswith(_NUMBERS)
 
 
-def need_labels(catalog: Catalog) -> None:
-    if "z_spec" not in catalog.reading.roles:
-        raise PhotozError(
-            f"no redshift column in {catalog.name!r}. Name it with: photozdb load ... --column z_spec=NAME"
-        )
+def stack(table: Table, expressions: Iterable[str]) -> np.ndarray:
+    return np.array([table[sql] for sql in expressions])
 
 
-def role_sql(catalog: Catalog) -> list[str]:
-    return [quote(role) if role in catalog.reading.roles else "NULL" for role in ("z_spec", "ra", "dec")]
+def concatenate(tables: Sequence[Table]) -> Table:
+    return {sql: np.concatenate([table[sql] for table in tables]) for sql in tables[0]}
 
 
-def sample_of(roles: np.ndarray, magnitudes: np.ndarray, info: Info) -> Sample:
-    """From the values of `role_sql` and `band_sql`."""
-    return Sample(magnitudes, roles[0], Objects.of(roles[1], roles[2], magnitudes[info.required]))
+def subset(table: Table, is_kept: np.ndarray) -> Table:
+    return table if is_kept.all() else {sql: values[is_kept] for sql, values in table.items()}
 
 
-def sample(con: Connection, catalog: Catalog, info: Info, where: str | None = None, *, labelled: bool = True) -> Sample:
-    if labelled:
-        need_labels(catalog)
-    table = fetch(
-        con,
-        catalog,
-        role_sql(catalog) + band_sql(catalog, info.bands),
-        where,
-        "AND z_spec NOTNULL" * labelled,
-    )
-    if not table.shape[1]:
-        raise no_rows(catalog, where, labelled=labelled)
-    return sample_of(table[:3], table[3:], info)
+def objects_of(table: Table, expressions: list[str]) -> Objects:
+    """From the values of `object_sql`."""
+    ra, dec, *bands = expressions
+    return Objects.of(table[ra], table[dec], stack(table, bands))
 
 
-def no_rows(catalog: Catalog, where: str | None, *, labelled: bool) -> PhotozError:
-    fix = "Loosen --where." if where else "Load a file that has some, or name its redshifts with --column z_spec=NAME."
-    return PhotozError(f"catalog {catalog.name!r} has no rows{' with a redshift above 0' * labelled} to use. {fix}")
+def weights_of(table: Table, expressions: list[str]) -> np.ndarray | None:
+    """From the values of `weight_sql`."""
+    if not expressions:
+        return None
+    sql, weights = expressions[0], table[expressions[0]]
+    faults = {"NULL or NaN": np.isnan(weights), "negative": weights < 0, "infinite": weights == np.inf}
+    for fault, is_faulty in faults.items():
+        if is_faulty.any():
+            raise PhotozError(
+                f"--weights {sql!r} is {fault} in {is_faulty.sum():,} of {len(weights):,} rows. Give each row a "
+                "weight of 0 or more, as with coalesce(..., 0), or leave those rows out with --where."
+            )
+    if len(weights) and not weights.any():
+        raise PhotozError(f"--weights {sql!r} is 0 in every row. Give some rows a weight above 0.")
+    return weights
 
 
-def check_bands(info: Info, name: str, label: str, filters: str | None, bands: Sequence[str]) -> None:
-    """Refuse a model whose filters are known to differ from a catalog's, or that it lacks the bands for."""
-    if info.filters and filters and info.filters != filters:
-        raise PhotozError(
-            f"model {name!r} was trained on {info.filters} filters, and {label} has {filters}. "
-            f"Train a model on {filters} data with: photozdb train CATALOG --name M --use"
-        )
-    found = band_columns(bands, info.bands)
-    lacking = [info.bands[index] for index in info.required if found[index] is None]
-    if lacking and (info.method != "mdn" or sum(map(bool, found)) < FEWEST_BANDS):
-        raise PhotozError(
-            f"model {name!r} needs the bands {', '.join(lacking)}, which {label} lacks. "
-            "Name them with --column when loading, or train a model on the bands that it has."
-        )
-    if lacking:
-        notice(f"There is no {', '.join(lacking)} in {label}, so its estimates will be poorer.")
+def sample(
+    con: Connection,
+    catalog: Catalog,
+    signature: Signature,
+    *,
+    where: str | None = None,
+    weights: str | None = None,
+    labelled: bool = True,
+    most: int | None = None,
+) -> Sample:
+    """Rows to train on, with every band of the signature, and with kind_spec as their kinds. There may be none.
 
-
-def check_unnamed(model: Model, name: str, label: str, filters: str | None, magnitudes: np.ndarray) -> None:
-    """Refuse a model that the user did not name, if a sample of rows looks like something else."""
-    ways_on = f"Train a model that fits (photozdb train), or use this one anyway with --model {name}"
-    if model.info.filters and not filters:
-        raise PhotozError(
-            f"model {name!r} was trained on {model.info.filters} filters, and those of {label} are not known "
-            f"(--filters names them). {ways_on}"
-        )
-    estimates = Estimates(model, magnitudes, name)
-    flags, required = estimates.full()["flag"], estimates.clean[model.required]
-    is_odd = model.novelty.is_outlying(model.encode_required(required)[: len(required)])
-    is_odd = (is_odd | (flags & int(Flag.CONTAMINANT) > 0))[flags & int(Flag.NO_ESTIMATE) == 0]
-    if 2 * is_odd.sum() > len(is_odd):
-        raise PhotozError(
-            f"{is_odd.mean():.0%} of a sample of {label} is unlike what model {name!r} was trained on "
-            f"(see flag 32 or 64). {ways_on}"
-        )
+    A signature with p(z) counts a row as labelled if it has just a kind, as a star does. Weights of 0 are left out.
+    """
+    reader = Reader(con, catalog)
+    binding = signature.bind([*reader.columns, *signature.bands], "", catalog.name)
+    identity, weight, (identifier,) = reader.object_sql(signature), reader.weight_sql(weights), reader.role_sql("id")
+    # Ids are often unique only within a field, so rows are one object only if their redshift is the same too.
+    name = f"CASE WHEN {identifier} NOTNULL THEN hash({identifier}, {reader.z_spec}) >> 11 END"
+    expressions = [*reader.column_sql(binding.columns), reader.z_spec, reader.kind_spec, *identity, name, *weight]
+    condition = reader.labelled_sql(kinds=signature.has_density) if labelled else None
+    table = reader.fetch(expressions, where, condition, most=most)
+    inputs, objects = reader.inputs(table, binding, table[reader.kind_spec]), objects_of(table, identity)
+    rows = Sample(inputs, table[reader.z_spec], objects.linked(table[name]), weights_of(table, weight))
+    return rows if rows.weights is None else rows[rows.weights > 0]

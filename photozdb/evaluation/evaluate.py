@@ -1,26 +1,34 @@
-"""`evaluate`: δ tables, and the completeness and purity of a selection, on objects that no model has seen."""
+"""`evaluate`: the scores of models and of other tools' estimates, on objects that no model has seen."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from photozdb.catalog import record, samples, view
+from photozdb.catalog import record, samples
 from photozdb.catalog.options import listed
-from photozdb.catalog.record import Catalog
+from photozdb.catalog.samples import Reader, Table
 from photozdb.console import notice
 from photozdb.database.functions import ready
 from photozdb.database.registry import Entry
 from photozdb.database.schema import Connection
-from photozdb.database.session import Session
-from photozdb.errors import PhotozError, explained
-from photozdb.evaluation import grouping, scoring
+from photozdb.database.session import session
+from photozdb.errors import PhotozError
+from photozdb.evaluation import leakage, scoring, selection
+from photozdb.evaluation.grouping import Grouping, Groups
+from photozdb.evaluation.leakage import Unseen
+from photozdb.evaluation.scoring import Scored
+from photozdb.evaluation.weighting import Weighting
 from photozdb.files import PathLike
-from photozdb.model.model import Sample
-from photozdb.sqltext import quote
+from photozdb.model.flag_counter import FlagCounter
+from photozdb.model.signature import Inputs
+from photozdb.photometry.bands import reference_band
+from photozdb.photometry.kinds import SPELLINGS, code_sql
+from photozdb.sqltext import literal, quote
+from photozdb.threads import cores, in_order
 
 Names = str | Iterable[str] | None
-_UNKNOWN_MAKER = "No model of this database is known to lie behind {}, so photozdb cannot tell its training objects."
 
 
 def evaluate(
@@ -29,7 +37,10 @@ def evaluate(
     *,
     model: Names = None,
     estimate: Names = None,
+    kind: str | None = None,
     where: str | None = None,
+    weights: str | None = None,
+    like: str | None = None,
     by: str | None = None,
     edges: str | Iterable[float] | None = None,
     plots: PathLike | None = None,
@@ -40,141 +51,118 @@ def evaluate(
 
     With `select` and `truth`, two SQL conditions, score that selection instead.
     """
-    own, source = ready(con), record.get(con, catalog)
-    names, estimates = ([given] if isinstance(given, str) else list(given or ()) for given in (model, estimate))
-    if (select is None) != (truth is None) or (select and (estimates or plots or len(names) > 1)):
+    registry, reader = ready(con), Reader(con, record.get(con, catalog))
+    names, columns = ([given] if isinstance(given, str) else list(given or ()) for given in (model, estimate))
+    if (select is None) != (truth is None) or (select and (columns or plots or len(names) > 1)):
         raise PhotozError("--select and --truth go together, with one --model at most, and no --estimate or --plots.")
     if edges is not None and by is None:
         raise PhotozError("--edges cuts the column that --by names. Add --by COLUMN.")
-    entries = [own.entry(name) for name in names or ([] if estimates or select else [own.default])]
-    for entry in entries:
-        _check_fit(con, own, entry, source)
-    for column in estimates:
-        _check_column(con, source, column)
-    grouped = grouping.Grouping.of(con, source, by, None if edges is None else listed(edges), where) if by else None
+    if kind is not None and (select or (columns and not names)):
+        raise PhotozError("--kind is told to the models that are scored. Leave it out, or use kind := in --select.")
+    if not select and not reader.has("kind_spec"):
+        reader.need_labels()
+    grouping = Grouping.of(reader, by, None if edges is None else listed(edges), where) if by else None
+    weighting = Weighting(reader, weights, like)
     if select and truth:
-        return _selection(con, own, source, entries, select, truth, where, grouped)
+        entries = list(map(registry.entry, names))
+        return selection.table(
+            reader, entries, select=select, truth=truth, where=where, grouping=grouping, weighting=weighting
+        )
 
-    samples.need_labels(source)
-    extra = [*map(quote, estimates), _reference_band(source), grouped.sql if grouped else "0"]
-    writers: list[Entry] = []
-    for column in estimates:
-        if not (found := _writers(own, source, column)):
-            notice(_UNKNOWN_MAKER.format(f"column {column!r}"))
-        writers += found
-    rows = _Rows(con, own, source, [*entries, *writers], extra, where, labelled=True)
-    *columns, reference, groups = rows.extra
-    scored = [scoring.score(own.model(entry, con), entry.reference, rows.samples[entry.hash]) for entry in entries]
-    scored += [scoring.Scored(name, rows.z_spec, column) for name, column in zip(estimates, columns, strict=True)]
-    notice(f"Scored {', '.join(item.label for item in scored)} on {len(rows.z_spec):,} rows of {source.name!r}.")
+    references = names or ([] if columns else [None])
+    entries = [registry.choose(name, reader.columns, f"catalog {reader.name!r}") for name in references]
+    models = [_BoundModel(reader, entry, kind) for entry in entries]
+    unseen = Unseen(reader, [*entries, *_authors(reader, columns)])
+    z_spec, kind_spec, bands = reader.z_spec, reader.kind_spec, reader.catalog.bands
+    band = bands[reference_band(bands)] if bands else None
+    (band_sql,) = reader.column_sql([band])
+
+    kept = [z_spec, kind_spec, *map(quote, columns), *weighting.expressions]
+    kept += [grouping.sql] if grouping and grouping.sql else []
+    kept += [band_sql, *(sql for bound in models for sql in bound.expressions)] if plots is not None else []
+    rows, scored = _estimate(reader, models, unseen, kept, where)
+    scored += [Scored.of_column(column, rows[z_spec], rows[quote(column)]) for column in columns]
+    row_weights, extra = weighting(rows)
+    if row_weights is not None:
+        rows = samples.subset(rows, row_weights > 0)
+        scored = [replace(item, weights=row_weights)[row_weights > 0] for item in scored]
+    notice(f"Scored {', '.join(item.label for item in scored)} on {len(rows[z_spec]):,} rows of {reader.name!r}.")
+
     if plots is not None:
         from photozdb.evaluation.plots import draw
 
-        draw(scored, reference, _reference_band(source).strip('"'), plots)
-    tables = [
-        scoring.table(con, item, grouped.name, *grouped.split(groups, item.z_phot))
-        if grouped
-        else scoring.table(con, item)
-        for item in scored
-    ]
-    return pd.concat(tables, ignore_index=True)
+        for place, bound in enumerate(models):
+            scored[place] = replace(scored[place], inputs=bound.inputs(rows))
+        draw(scored, rows[band_sql], band or "", plots)
+
+    def groups(item: Scored) -> Groups | None:
+        if grouping:
+            return grouping.groups(rows[grouping.sql] if grouping.sql else item.z_phot)
+        return Groups.of_kinds(rows[kind_spec]) if len(scored) == 1 else None
+
+    return pd.concat([scoring.table(item, groups(item)) for item in scored], ignore_index=True).assign(**extra)
 
 
-def _check_fit(con: Connection, own: Session, entry: Entry, catalog: Catalog) -> None:
-    info = own.model(entry, con).info
-    samples.check_bands(info, entry.name, f"catalog {catalog.name!r}", catalog.filters, catalog.bands)
+class _BoundModel:
+    """A model, and the SQL that gives it what `photoz(row, kind := ...)` would."""
 
-
-def _check_column(con: Connection, catalog: Catalog, column: str) -> None:
-    if column.lower() not in map(str.lower, con.sql(f"FROM {catalog.view}").columns):
-        raise PhotozError(f"catalog {catalog.name!r} has no column {column!r}. See them with: DESCRIBE {catalog.view}")
-
-
-def _reference_band(catalog: Catalog) -> str:
-    bands = catalog.bands
-    return quote("r" if "r" in bands else bands[len(bands) // 2]) if bands else "NULL"
-
-
-def _writers(own: Session, catalog: Catalog, sql: str) -> list[Entry]:
-    """The models that wrote any column which `sql` mentions."""
-    notes = [note.get("description", "") for column, note in view.notes(catalog).items() if column in sql.lower()]
-    return [entry for entry in own.entries if any(entry.hash in note for note in notes)]
-
-
-class _Rows:
-    """A catalog's rows, less the objects that any of the models was trained on."""
-
-    def __init__(
-        self,
-        con: Connection,
-        own: Session,
-        catalog: Catalog,
-        entries: Sequence[Entry],
-        extra: Sequence[str],
-        where: str | None,
-        *,
-        labelled: bool,
-    ) -> None:
-        models = {entry.hash: (entry, own.model(entry, con)) for entry in entries}
-        bands = list(dict.fromkeys(band for _, model in models.values() for band in model.info.bands))
-        expressions = [*samples.role_sql(catalog), *samples.band_sql(catalog, bands), *extra]
-        table = samples.fetch(con, catalog, expressions, where, "AND z_spec NOTNULL" * labelled)
-        if not table.shape[1]:
-            raise samples.no_rows(catalog, where, labelled=labelled)
-
-        found: dict[str, Sample] = {}
-        unseen = np.ones(table.shape[1], bool)
-        for digest, (entry, model) in models.items():
-            magnitudes = table[[3 + bands.index(band) for band in model.info.bands]]
-            found[digest] = sample = samples.sample_of(table[:3], magnitudes, model.info)
-            seen = model.has_seen(sample.objects)
-            unseen &= ~seen
-            notice(f"Left out {seen.sum():,} of {len(seen):,} rows, which model {entry.reference} was trained on.")
-            if not (sample.objects.located.all() and model.memories[0].all_located):
-                notice(
-                    "Where positions are lacking, objects were known by their magnitudes: "
-                    "photozdb cannot tell a training object that was measured again."
-                )
-        if not unseen.any():
+    def __init__(self, reader: Reader, entry: Entry, kind: str | None) -> None:
+        self.model, self._label, self._reader = session(reader.con).model(entry, reader.con), entry.reference, reader
+        self._binding = entry.signature.bind(reader.columns, entry.name, f"catalog {reader.name!r}")
+        if lacking := entry.signature.lacking(reader.columns):
+            notice(f"There is no {', '.join(lacking)} in catalog {reader.name!r}, so its estimates will be poorer.")
+        if kind is None:
+            self._kind_sql = code_sql("NULL")
+        elif kind.strip().lower() in SPELLINGS:
+            self.model.check_kind(kind, entry.name)
+            self._kind_sql = code_sql(literal(kind))
+        elif kind.lower() in reader.types:
+            self._kind_sql = code_sql(quote(kind))
+        else:
             raise PhotozError(
-                f"every row of {catalog.name!r} was used in training, so none can give an honest score. "
-                "Evaluate another catalog, or train with --holdout 0.2."
+                f"--kind takes galaxy, quasar or a column such as kind_spec, and catalog {reader.name!r} has no "
+                f"column {kind!r}."
             )
-        self.samples = {digest: sample[unseen] for digest, sample in found.items()}
-        self.z_spec, self.extra = table[0, unseen], table[3 + len(bands) :, unseen]
+        self.expressions = [*reader.column_sql(self._binding.columns), self._kind_sql]
+        self._counter = FlagCounter()
+
+    def inputs(self, table: Table) -> Inputs:
+        return self._reader.inputs(table, self._binding, table[self._kind_sql])
+
+    def score(self, table: Table) -> Scored:
+        z_spec, kind_spec = table[self._reader.z_spec], table[self._reader.kind_spec]
+        labels = kind_spec.astype(np.int8) if self._reader.has("kind_spec") else None
+        return scoring.score(self.model, self._label, self.inputs(table), z_spec, labels, self._counter)
 
 
-def _selection(
-    con: Connection,
-    own: Session,
-    catalog: Catalog,
-    entries: list[Entry],
-    select: str,
-    truth: str,
-    where: str | None,
-    grouped: grouping.Grouping | None,
-) -> pd.DataFrame:
-    conditions = [f"coalesce(({sql}\n)::BOOLEAN, false)" for sql in (select, truth)]
-    with own.recording(entries[0].reference if entries else None) as used:
-        # A first look tells which models the conditions call.
-        for option, condition in zip(("--select", "--truth"), conditions, strict=True):
-            with explained(option):
-                con.sql(f"SELECT bool_or({condition}) FROM (FROM {catalog.view} LIMIT 100000)").fetchall()
-        called = [own.entry(reference) for reference in sorted(used)]
-        for entry in called:
-            _check_fit(con, own, entry, catalog)
-        trained = [*entries, *called, *_writers(own, catalog, select)]
-        if not trained:
-            notice(_UNKNOWN_MAKER.format("--select"))
-        rows = _Rows(con, own, catalog, trained, [*conditions, grouped.sql if grouped else "0"], where, labelled=False)
+def _authors(reader: Reader, columns: list[str]) -> list[Entry]:
+    """Check the `--estimate` columns, and give the models that wrote any."""
+    for column in columns:
+        if not samples.is_number(sql_type := reader.column_type(column)):
+            raise PhotozError(f"--estimate takes a column of redshifts, and {column!r} is {sql_type}. Name another.")
+        if not leakage.authors(reader, [column]):
+            leakage.warn_of_unknown_author(f"column {column!r}")
+    return leakage.authors(reader, columns)
 
-    frame = pd.DataFrame({"n": 1, "n_true": rows.extra[1], "n_selected": rows.extra[0]}).astype(int)
-    frame["n_true_selected"] = frame["n_true"] * frame["n_selected"]
-    counts = frame.sum().to_frame().T
-    if grouped:
-        groups, labels = grouped.split(rows.extra[2], None)
-        by_group = frame.groupby(groups).sum()
-        counts = pd.concat([counts, by_group], ignore_index=True)
-        counts.insert(0, grouped.name, [scoring.TOTAL, *(labels[group] for group in by_group.index)], True)
-    hits = 100 * counts["n_true_selected"]
-    return counts.assign(completeness=hits / counts["n_true"], purity=hits / counts["n_selected"])
+
+def _estimate(
+    reader: Reader, models: list[_BoundModel], unseen: Unseen, kept: list[str], where: str | None
+) -> tuple[Table, list[Scored]]:
+    """Each model's answers for the labelled rows that none has seen, and the values of `kept` in those rows.
+
+    Rows are read and estimated a batch at a time, so that the rest of their columns are never all in memory.
+    """
+
+    def on_batch(batch: Table) -> tuple[Table, list[Scored]]:
+        batch = unseen(batch)
+        return {sql: batch[sql] for sql in kept}, [bound.score(batch) for bound in models]
+
+    labelled = reader.labelled_sql(kinds=any(len(bound.model.signature.kinds) > 1 for bound in models))
+    expressions = [*kept, *unseen.expressions, *(sql for bound in models for sql in bound.expressions)]
+    parts = list(in_order(on_batch, reader.batches(expressions, where, labelled), cores()))
+    if not parts:
+        reader.need_labels()
+        raise reader.no_rows(where, labelled=True)
+    unseen.report()
+    tables, answers = zip(*parts, strict=True)
+    return samples.concatenate(tables), [Scored.concatenate(of_model) for of_model in zip(*answers, strict=True)]

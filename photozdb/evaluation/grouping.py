@@ -1,85 +1,102 @@
 """`evaluate --by`: rows in groups, by a column's values or by its bins."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from photozdb.catalog.record import Catalog
-from photozdb.database.schema import Connection, rows
+from photozdb.catalog import samples
+from photozdb.catalog.samples import Reader
+from photozdb.database.schema import rows
 from photozdb.errors import PhotozError, explained
+from photozdb.photometry.kinds import KINDS, UNKNOWN
 from photozdb.sqltext import literal, quote
 
+NULL = "NULL"
 # Zhang et al.'s bins, for samples that reach past the second of them.
 _QUASAR_CUTS = [1.5, 2.2, 3.5]
 _FEW_NUMBERS, _MOST_GROUPS = 12, 200
 
 
 @dataclass(frozen=True)
-class Grouping:
+class Groups:
+    """Each row's index in `labels`, or UNKNOWN where its value is NULL."""
+
     name: str
-    # A number for each row: its value if that is to be binned, else its index in `values`.
-    sql: str
-    values: list[str] | None = None
-    edges: list[float] | None = None
-    # Whether to bin each model's own estimate, since the catalog has no z_phot.
-    is_estimate: bool = False
+    indices: np.ndarray
+    labels: Sequence[str]
 
     @classmethod
-    def of(cls, con: Connection, catalog: Catalog, by: str, edges: list[str] | None, where: str | None) -> "Grouping":
-        relation, cuts = con.sql(f"FROM {catalog.view}"), None if edges is None else _rising(edges)
-        kinds = dict(zip(map(str.lower, relation.columns), map(str, relation.types), strict=True))
-        if by.lower() not in kinds:
-            if by == "z_phot":
-                return cls(by, "NULL", None, cuts, is_estimate=True)
-            raise PhotozError(f"catalog {catalog.name!r} has no column {by!r}. See them with: DESCRIBE {catalog.view}")
-        kind = kinds[by.lower()]
-        is_numeric = not kind.endswith("]") and any(part in kind for part in ("INT", "FLOAT", "DOUBLE", "DECIMAL"))
+    def of_kinds(cls, kind_spec: np.ndarray | None) -> "Groups | None":
+        """None unless the rows are of several kinds."""
+        if kind_spec is None or sum((kind_spec == code).any() for code in range(len(KINDS))) < 2:
+            return None
+        return cls("kind_spec", kind_spec, KINDS)
+
+    @classmethod
+    def of_bins(cls, name: str, values: np.ndarray, edges: Sequence[float] | None = None) -> "Groups":
+        """Bins are closed above."""
+        edges = edges or _natural_edges(name, values[np.isfinite(values)])
+        # In float32, so that a value stored as 2.2 is at the edge in any file.
+        exact = np.float32 if max(map(abs, edges)) < 1e5 else np.float64
+        indices = np.digitize(values.astype(exact), np.array(edges, exact), right=True)
+        labels = [f"<= {edges[0]:g}", *(f"({low:g}, {high:g}]" for low, high in pairwise(edges)), f"> {edges[-1]:g}"]
+        return cls(name, np.where(np.isnan(values), UNKNOWN, indices), labels)
+
+    def members(self) -> Iterator[tuple[str, np.ndarray]]:
+        """The label of each group that has any rows, and their indices."""
+        for index, label in [*enumerate(self.labels), (UNKNOWN, NULL)]:
+            if len(members := np.flatnonzero(self.indices == index)):
+                yield label, members
+
+
+@dataclass(frozen=True)
+class Grouping:
+    name: str
+    # A number for each row: its value if that is to be binned, else its index in `labels`. None stands for each
+    # estimator's own z_phot.
+    sql: str | None
+    labels: Sequence[str] | None = None
+    edges: list[float] | None = None
+
+    @classmethod
+    def of(cls, reader: Reader, by: str, edges: list[str] | None, where: str | None) -> "Grouping":
+        cuts = None if edges is None else _rising(edges)
+        if by == "z_phot" and by not in reader.types:
+            return cls(by, None, None, cuts)
+        sql_type = reader.column_type(by)
+        is_numeric = samples.is_number(sql_type) and sql_type.id != "boolean"
         if cuts is not None and not is_numeric:
-            raise PhotozError(f"column {by!r} is {kind}, which --edges cannot cut. Leave them out.")
-        if cuts is None and kind not in ("FLOAT", "DOUBLE"):
+            raise PhotozError(f"column {by!r} is {sql_type}, which --edges cannot cut. Leave them out.")
+        if by == "kind_spec" and reader.has(by):
+            return cls(by, reader.kind_spec, KINDS)
+        if cuts is None and sql_type.id not in ("float", "double"):
+            distinct = f"SELECT DISTINCT {quote(by)} AS x FROM {reader.rows_sql(where)}"
+            query = f"SELECT x::VARCHAR FROM ({distinct}) WHERE x NOTNULL ORDER BY x LIMIT {_MOST_GROUPS + 1}"
             with explained("--where"):
-                distinct = f"SELECT DISTINCT {quote(by)} AS x FROM {catalog.view} WHERE ({where or 'true'}\n)"
-                found = rows(
-                    con,
-                    f"SELECT x::VARCHAR FROM ({distinct}) WHERE x NOTNULL ORDER BY x LIMIT {_MOST_GROUPS + 1}",
-                )
-            if len(found) <= (_FEW_NUMBERS if is_numeric else _MOST_GROUPS):
-                values = [text for (text,) in found]
-                return cls(
-                    by,
-                    f"list_position([{', '.join(map(literal, values))}], {quote(by)}::VARCHAR) - 1",
-                    values,
-                )
+                labels = [text for (text,) in rows(reader.con, query)]
+            if len(labels) <= (_FEW_NUMBERS if is_numeric else _MOST_GROUPS):
+                return cls(by, f"list_position([{', '.join(map(literal, labels))}], {quote(by)}::VARCHAR) - 1", labels)
             if not is_numeric:
                 raise PhotozError(f"column {by!r} has more than {_MOST_GROUPS} values. Group --by another.")
         return cls(by, quote(by), None, cuts)
 
-    def split(self, numbers: np.ndarray, z_phot: np.ndarray | None) -> tuple[np.ndarray, list[str]]:
-        """Each row's group, from the values of `sql`, and the groups' labels. Bins are closed above."""
-        numbers = z_phot if self.is_estimate and z_phot is not None else numbers
-        if self.values is not None:
-            groups, labels = np.nan_to_num(numbers).astype(int), self.values
-        else:
-            edges = self.edges or self._natural_edges(numbers[np.isfinite(numbers)])
-            # In float32, so that a value stored as 2.2 is at the edge in any file.
-            exact = np.float32 if max(map(abs, edges)) < 1e5 else np.float64
-            groups = np.digitize(numbers.astype(exact), np.array(edges, exact), right=True)
-            labels = [
-                f"<= {edges[0]:g}",
-                *(f"({low:g}, {high:g}]" for low, high in pairwise(edges)),
-                f"> {edges[-1]:g}",
-            ]
-        return np.where(np.isnan(numbers), len(labels), groups), [*labels, "NULL"]
+    def groups(self, numbers: np.ndarray) -> Groups:
+        """From the values of `sql`."""
+        if self.labels is None:
+            return Groups.of_bins(self.name, numbers, self.edges)
+        return Groups(self.name, np.nan_to_num(numbers, nan=UNKNOWN), self.labels)
 
-    def _natural_edges(self, numbers: np.ndarray) -> list[float]:
-        if not len(numbers):
-            return [0.0]
-        if self.name.lower() in ("z_spec", "z_phot") and np.mean(numbers > _QUASAR_CUTS[1]) > 0.05:
-            return _QUASAR_CUTS
-        fifths = np.percentile(numbers, [20, 40, 60, 80])
-        digits = 1 - int(np.floor(np.log10(np.ptp(fifths) or 1)))
-        return sorted({round(float(edge), digits) for edge in fifths})
+
+def _natural_edges(name: str, values: np.ndarray) -> list[float]:
+    if not len(values):
+        return [0.0]
+    if name.lower() in ("z_spec", "z_phot") and np.mean(values > _QUASAR_CUTS[1]) > 0.05:
+        return _QUASAR_CUTS
+    fifths = np.percentile(values, [20, 40, 60, 80])
+    digits = 1 - int(np.floor(np.log10(np.ptp(fifths) or 1)))
+    return sorted({round(float(edge), digits) for edge in fifths})
 
 
 def _rising(edges: list[str]) -> list[float]:

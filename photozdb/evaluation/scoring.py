@@ -1,104 +1,167 @@
-"""Estimates set against spectroscopic redshifts: the δ table, and the scores of a p(z)."""
+"""Estimates set against spectroscopic labels: the δ table, the scores of a p(z), and those of the kinds."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from photozdb import columns
-from photozdb.database.schema import Connection
-from photozdb.model.estimates import Estimates, grid
-from photozdb.model.model import Model, Sample
-from photozdb.model.watch import Watch
+from photozdb.evaluation.grouping import NULL, Groups
+from photozdb.evaluation.statistics import Distribution, Measured, percentage
+from photozdb.model.estimates import Estimates
+from photozdb.model.flag_counter import FlagCounter
+from photozdb.model.model import Model
+from photozdb.model.sample import Sample
+from photozdb.model.signature import Inputs
+from photozdb.photometry.kinds import KINDS, UNKNOWN
 from photozdb.threads import in_threads
 
 TOTAL = "all"
+ERROR = "_err"
+TOLERANCES = {"delta_0_1": 0.1, "delta_0_2": 0.2, "delta_0_3": 0.3}
+_OUTLIER, _MAD_TO_SIGMA = 0.15, 1.4826
 
 
 @dataclass(frozen=True)
 class Scored:
-    """One estimator's answer for each row. `pit` and `cde` are there for a model with p(z)."""
+    """One estimator's answer for each row, beside the row's labels. A star's z_spec is NaN."""
 
     label: str
     z_spec: np.ndarray
     z_phot: np.ndarray
+    weights: np.ndarray | None = None
+    # For a model with p(z): its probability below z_spec, ∫p² − 2p(z_spec), and its mean.
     pit: np.ndarray | None = None
     cde: np.ndarray | None = None
-    # What gave the answers, unless they came from a column.
+    z_mean: np.ndarray | None = None
+    # For a model with kinds: the true one, and the likeliest.
+    kind_spec: np.ndarray | None = None
+    kind_phot: np.ndarray | None = None
+    # What gave the answers, for figures that need the whole p(z).
     model: Model | None = None
-    magnitudes: np.ndarray | None = None
+    inputs: Inputs | None = None
+
+    @classmethod
+    def of_column(cls, label: str, z_spec: np.ndarray, values: np.ndarray) -> "Scored":
+        # Other tools write -1 or -99 for no estimate, but a regressor may dip just below 0.
+        return cls(label, z_spec, np.where(np.isfinite(values) & (values > -1), values, np.nan))
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Scored":
+        parts: dict[str, Any] = {name: x[rows] for name, x in vars(self).items() if isinstance(x, np.ndarray | Inputs)}
+        return replace(self, **parts)
+
+    @staticmethod
+    def concatenate(parts: Sequence["Scored"]) -> "Scored":
+        """Of one estimator's parts, which have no `inputs`."""
+        names = [name for name, values in vars(parts[0]).items() if isinstance(values, np.ndarray)]
+        arrays: dict[str, Any] = {name: np.concatenate([vars(part)[name] for part in parts]) for name in names}
+        return replace(parts[0], **arrays)
 
 
-def score(model: Model, label: str, sample: Sample) -> Scored:
-    watch = Watch()
-
-    def on_chunk(rows: slice) -> list[np.ndarray]:
-        estimates, z_spec = Estimates(model, sample.magnitudes[:, rows], label), sample.z_spec[rows]
-        watch(estimates)
-        if model.density is None:
-            return [estimates.z_phot()]
-        return [
-            estimates.z_phot(),
-            estimates.cdf(z_spec[None])[0],
-            _cde(grid(model, label), estimates.pdf(), z_spec),
-        ]
-
-    parts = map(np.concatenate, zip(*in_threads(on_chunk, Estimates.chunks(len(sample))), strict=True))
-    z_phot, pit, cde = (*parts, None, None)[:3]
-    assert z_phot is not None
-    return Scored(label, sample.z_spec, z_phot, pit, cde, model, sample.magnitudes)
+def score(
+    model: Model, label: str, inputs: Inputs, z_spec: np.ndarray, kind_spec: np.ndarray | None, counter: FlagCounter
+) -> Scored:
+    """The model is told `inputs.kinds`, and never `kind_spec`."""
+    parts = []
+    for rows in Estimates.chunks(len(inputs)):
+        estimates, answers = Estimates(model, inputs[rows], label), {}
+        counter(estimates)
+        if model.signature.has_density:
+            answers |= {"pit": estimates.cdf(z_spec[None, rows])[0], "cde": estimates.cde(z_spec[rows])}
+            answers |= {"z_mean": estimates.mean()}
+        if kind_spec is not None and (shares := estimates.kind_probabilities()) is not None:
+            likeliest = np.where(np.isnan(shares[0]), UNKNOWN, shares.argmax(axis=0)).astype(np.int8)
+            answers |= {"kind_spec": kind_spec[rows], "kind_phot": likeliest}
+        parts.append(Scored(label, z_spec[rows], estimates.z_phot(), **answers, model=model))
+    return Scored.concatenate(parts)
 
 
-def _cde(points: np.ndarray, pdf: np.ndarray, z_spec: np.ndarray) -> np.ndarray:
-    """∫p² − 2p(z_spec) for each row, from the p(z) that `photoz_pdf` gives."""
-    place = np.minimum(z_spec / points[1], len(points) - 1)
-    left, rows = np.minimum(place.astype(int), len(points) - 2), np.arange(len(pdf))
-    at_truth = pdf[rows, left] + (place - left) * (pdf[rows, left + 1] - pdf[rows, left])
-    squares = np.einsum("ij,ij->i", pdf, pdf) - (pdf[:, 0] ** 2 + pdf[:, -1] ** 2) / 2
-    return squares * points[1] - 2 * at_truth * (z_spec <= points[-1])
+def score_sample(model: Model, label: str, sample: Sample) -> Scored:
+    """Of rows held out from a training set, whose kinds are labels."""
+    inputs = replace(sample.inputs, kinds=None)
+    scored = score(model, label, inputs, sample.z_spec, sample.inputs.kinds, FlagCounter())
+    return replace(scored, weights=sample.weights, inputs=inputs)
 
 
-def _density_scores(pit: np.ndarray, cde: np.ndarray) -> dict[str, float]:
-    """A row with no estimate is not covered, and is left out of the other two."""
-    ordered = np.sort(pit[~np.isnan(pit)])
-    steps = np.arange(len(ordered) + 1) / max(len(ordered), 1)
+def scores(scored: Scored) -> dict[str, Any]:
+    """A row with no estimate is a miss in each percentage, and is left out of the other scores."""
+    has_redshift = ~np.isnan(scored.z_spec)
+    labelled = scored if has_redshift.all() else scored[np.flatnonzero(has_redshift)]
+    return _point_scores(labelled) | _density_scores(labelled) | _mean_scores(labelled) | _kind_scores(scored)
+
+
+def _point_scores(scored: Scored) -> dict[str, Any]:
+    """Those of `photoz_metrics`."""
+    weights, offsets = scored.weights, scored.z_phot - scored.z_spec
+    scaled = offsets / (1 + scored.z_spec)
+    distances, bias = np.abs(scaled), Distribution(scaled, weights).median()
+    square = Distribution(scaled**2, weights).mean()
+    rms = np.sqrt(square.value)
     return {
-        "coverage_68": 100 * float(np.mean(np.abs(pit - 0.5) <= 0.34)),
-        "coverage_95": 100 * float(np.mean(np.abs(pit - 0.5) <= 0.475)),
-        "pit_ks": float(np.maximum(ordered - steps[:-1], steps[1:] - ordered).max()) if len(ordered) else np.nan,
-        "cde_loss": float(np.nanmean(cde)) if len(ordered) else np.nan,
+        "n": len(scaled),
+        "n_null": np.count_nonzero(np.isnan(scaled)),
+        **{name: percentage(distances < tolerance, weights) for name, tolerance in TOLERANCES.items()},
+        "mae": Distribution(np.abs(offsets), weights).mean(),
+        "rms": Measured(rms, square.error / (2 * rms) if rms else 0.0),
+        "bias": bias,
+        "nmad": Distribution(np.abs(scaled - bias.value), weights).median().times(_MAD_TO_SIGMA),
+        "outliers": percentage(~(distances <= _OUTLIER), weights),
     }
 
 
-def table(
-    con: Connection,
-    scored: Scored,
-    by: str | None = None,
-    groups: np.ndarray | None = None,
-    labels: Sequence[str] = (),
-) -> pd.DataFrame:
-    """The total, then a row for each group that has any. `groups` holds each row's index in `labels`."""
-    parts = [_rows(con, scored, np.zeros(len(scored.z_spec), np.int32), [TOTAL])]
-    if groups is not None:
-        parts.append(_rows(con, scored, groups.astype(np.int32), labels))
-    frame = pd.concat(parts, ignore_index=True)
-    group = frame.pop("_group")
+def _density_scores(scored: Scored) -> dict[str, Any]:
+    if scored.pit is None or scored.cde is None:
+        return {}
+    off_centre = np.abs(scored.pit - 0.5)
+    return {
+        "coverage_68": percentage(off_centre <= 0.34, scored.weights),
+        "coverage_95": percentage(off_centre <= 0.475, scored.weights),
+        "pit_ks": Distribution(scored.pit, scored.weights).distance_from_uniform(),
+        "cde_loss": Distribution(scored.cde, scored.weights).mean(),
+    }
+
+
+def _mean_scores(scored: Scored) -> dict[str, Any]:
+    """How far the mean of the stacked p(z), or else of the estimates, lies from that of the same rows' z_spec."""
+    offsets = (scored.z_phot if scored.z_mean is None else scored.z_mean) - scored.z_spec
+    true_mean = Distribution(np.where(np.isnan(offsets), np.nan, scored.z_spec), scored.weights).mean().value
+    return {
+        "mean_z_spec": true_mean,
+        "mean_z_bias": Distribution(offsets, scored.weights).mean().times(1 / (1 + true_mean)),
+    }
+
+
+def _kind_scores(scored: Scored) -> dict[str, Any]:
+    """For the rows of one true kind, the `as_` scores are their line of the confusion matrix."""
+    if scored.kind_spec is None or scored.kind_phot is None:
+        return {}
+    is_known = scored.kind_spec != UNKNOWN
+    true, named = scored.kind_spec[is_known], scored.kind_phot[is_known]
+    weights = None if scored.weights is None else scored.weights[is_known]
+    shares = {f"as_{kind}": percentage(named == code, weights).value for code, kind in enumerate(KINDS)}
+    return {"n_kind": len(true), "kinds_right": percentage(named == true, weights)} | shares
+
+
+def table(scored: Scored, groups: Groups | None = None) -> pd.DataFrame:
+    scored = replace(scored, inputs=None)
+    frame = by_group(lambda members: scores(scored[members]), groups)
     frame.insert(0, "model", scored.label)
-    if by:
-        frame.insert(1, f"by_{by}" if by in frame else by, group)
     return frame
 
 
-def _rows(con: Connection, scored: Scored, groups: np.ndarray, labels: Sequence[str]) -> pd.DataFrame:
-    pairs = pa.table([columns.column(part) for part in (groups, scored.z_spec, scored.z_phot)], names=["g", "s", "p"])
-    con.register("_photoz_scored", pairs)
-    try:
-        frame = con.sql("FROM _photoz_metrics_by('_photoz_scored', g, s, p) ORDER BY 1").df()
-    finally:
-        con.unregister("_photoz_scored")
-    if scored.pit is not None and scored.cde is not None:
-        extra = [_density_scores(scored.pit[groups == group], scored.cde[groups == group]) for group in frame["_group"]]
-        frame = frame.join(pd.DataFrame(extra))
-    return frame.assign(_group=[labels[group] for group in frame["_group"]])
+def by_group(scores_of: Callable[[slice | np.ndarray], Mapping[str, Any]], groups: Groups | None) -> pd.DataFrame:
+    """The scores of all rows, then those of each group that has any. The errors are the last columns."""
+    labels, members = zip((TOTAL, slice(None)), *(groups.members() if groups else ()), strict=True)
+    frame = pd.DataFrame(in_threads(lambda rows: _flat(scores_of(rows)), members))
+    if groups is None:
+        return frame
+    frame.insert(0, f"by_{groups.name}" if groups.name in (*frame, "model") else groups.name, labels)
+    # Stars, which only the scores of kinds count, make no group for their want of a z_spec.
+    return frame[(frame["n"] > 0) | (frame.iloc[:, 0] != NULL)]
+
+
+def _flat(measured: Mapping[str, Any]) -> dict[str, Any]:
+    """Each score's value, and then the errors of those that have one."""
+    values = {name: x.value if isinstance(x, Measured) else x for name, x in measured.items()}
+    return values | {name + ERROR: x.error for name, x in measured.items() if isinstance(x, Measured)}

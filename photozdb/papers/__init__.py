@@ -6,6 +6,7 @@ import pandas as pd
 
 from photozdb import files
 from photozdb.catalog import record
+from photozdb.catalog.samples import Reader
 from photozdb.console import notice
 from photozdb.database.functions import ready
 from photozdb.database.schema import Connection
@@ -41,19 +42,19 @@ def reproduce(
         raise PhotozError(f"--rounds must be from 1 to 1000, not {rounds}.")
     check_seed(seed)
     ready(con)
-    source = record.get(con, catalog)
-    sample, notes = cuts.read(con, source, where, quality=not is_han)
+    reader = Reader(con, record.get(con, catalog))
+    sample, notes = cuts.read(reader, where, quality=not is_han)
     # Checked now, and not after an hour's work.
     paths = [] if output is None else _paths(output, paper, overwrite)
 
-    notes.append(chosen.comparison(source.name, len(sample)))
+    notes.append(chosen.comparison(reader.name, len(sample)))
     notes += [f"Only rows where {where} were read."] * bool(where)
     notes.append(f"The seed is {seed}, and the settings are {'tuned on the training rows' if tune else 'not tuned'}.")
     notice("\n".join(notes))
     if is_han:
-        outcome = han.run(con, chosen, sample, rounds=rounds or han.ROUNDS, tune=tune, seed=seed)
+        outcome = han.run(chosen, sample, rounds=rounds or han.ROUNDS, tune=tune, seed=seed)
     else:
-        outcome = zhang.run(con, chosen, sample, tune=tune, seed=seed)
+        outcome = zhang.run(chosen, sample, tune=tune, seed=seed)
     for note in outcome.notes:
         notice(note)
 
