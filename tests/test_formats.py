@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 from astropy.io import fits
 from astropy.table import MaskedColumn, Table
+from reading import write
 
 import photozdb
 from photozdb import PhotozError
@@ -128,18 +129,20 @@ def test_fits_as_topcat_and_old_archives_write_it(con):
 
 @pytest.mark.parametrize("name", ["t.fits", "t.parquet", "t.csv", "t.ecsv", "t.vot", "t.hdf5", "t.fits.gz", "t.csv.gz"])
 @pytest.mark.parametrize("share", [0.002, 0.61])
-def test_a_file_cut_short_is_one_error_and_no_catalog(sky, name, share):
-    photozdb.sql(sky, "SELECT *, 'a long last column' AS note FROM train", output=name.removesuffix(".gz"))
+def test_a_file_cut_short_is_one_error_and_no_catalog(con, name, share):
+    table = pa.table({band: np.linspace(17, 22, 5000) for band in "ugriz"} | {"note": ["a long last column"] * 5000})
+    photozdb.load(con, table[:1000], name="sky")
+    write(table, name.removesuffix(".gz"))
     content = Path(name.removesuffix(".gz")).read_bytes()
     content = gzip.compress(content) if name.endswith(".gz") else content
     content = content[: int(share * len(content))]
     Path(name).write_bytes(content.rpartition(b",")[0][:-20] if name.endswith("csv") else content)
-    before = sky.sql("SHOW ALL TABLES").fetchall()
+    before = con.sql("SHOW ALL TABLES").fetchall()
     with pytest.raises(PhotozError, match=f"cannot read {name}") as caught:
-        photozdb.load(sky, name, name="sky", replace=True)
+        photozdb.load(con, name, name="sky", replace=True)
     assert "\n" not in str(caught.value) and "Traceback" not in str(caught.value)
-    assert sky.sql("SHOW ALL TABLES").fetchall() == before
-    assert sky.sql("SELECT count(*) FROM sky").fetchall() == [(1000,)]
+    assert con.sql("SHOW ALL TABLES").fetchall() == before
+    assert con.sql("SELECT count(*) FROM sky").fetchall() == [(1000,)]
 
 
 def test_text_in_a_band_is_named(view):
@@ -177,14 +180,14 @@ def test_every_column_survives_annotation_and_gives_the_same_estimates(con, suff
         expected = before[name].to_pylist()
         assert after[name].to_pylist() == (expected if name != "PSFMAG" else [pytest.approx(row) for row in expected])
     worst = "SELECT max(abs(z_phot - photoz(u,g,r,i,z,w1,NULL))), count(z_phot) FROM after"
-    assert con.sql(worst).fetchall() == [(pytest.approx(0, abs=1e-4), 300)]
+    assert photozdb.sql(con, worst).to_numpy().tolist() == [[pytest.approx(0, abs=1e-4), 300]]
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "fits", "ecsv", "vot", "hdf5"])
 def test_other_programs_find_the_units_the_filters_and_the_model(sky, suffix):
-    photozdb.annotate(sky, "sky")
+    photozdb.annotate(sky, "sky", model="sdss-wise-quasars")
     photozdb.sql(sky, "SELECT id, w1, z_phot, z_spec AS u FROM sky", output=f"out.{suffix}")
-    digest = photozdb.models(sky, "show").set_index("key").loc["hash", "value"]
+    digest = photozdb.models(sky, "show", "sdss-wise-quasars").set_index("key").loc["hash", "value"]
     if suffix == "parquet":
         schema = pq.read_schema("out.parquet")
         entry, unit = schema.metadata[b"photozdb"], schema.field("w1").metadata[b"unit"].decode()
@@ -205,7 +208,9 @@ def test_other_programs_find_the_units_the_filters_and_the_model(sky, suffix):
             entry = votable.parse("out.vot").get_first_table().params[0].value
     entry = entry if isinstance(entry, dict) else json.loads(entry)
     assert entry["filters"] == "sdss"
-    assert entry["models"] == [{"column": "z_phot", "model": "sdss-wise-quasars", "version": 1, "hash": digest}]
+    assert [(model["column"], model["model"], model["hash"]) for model in entry["models"]] == [
+        ("z_phot", "sdss-wise-quasars", digest)
+    ]
     assert (unit, claimed) == ("mag", None)
     assert f"sdss-wise-quasars@1, sha256 {digest}" in described
 
@@ -263,7 +268,7 @@ def test_a_fixed_width_table_that_is_cut_within_a_row_is_refused(con, form):
 
 def test_a_table_drawn_with_bars(view):
     Table({"u": [19.5] * 6, "g": [18.5] * 6, "r": [18.25] * 6}).write("t.txt", format="ascii.fixed_width")
-    assert view("t.txt")["r"].tolist() == [18.25] * 6
+    assert view("t.txt", filters="sdss")["r"].tolist() == [18.25] * 6
 
 
 def test_a_votable_whose_query_failed_is_refused(con):

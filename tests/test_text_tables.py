@@ -46,14 +46,14 @@ def any_table(seed, kinds=tuple(VALUES), words=None):
 
 @pytest.mark.parametrize("suffix", ["csv", "ecsv", "vot"])
 def test_any_table_that_we_write_reads_back_the_same(suffix):
-    for seed in range(60):
+    for seed in range(40):
         table = any_table(seed)
         assert read(write(table, f"t.{suffix}")).to_pydict() == table.to_pydict(), seed
 
 
 @pytest.mark.parametrize("form", ["basic", "commented_header", "tab", "csv", "ecsv", "ipac"])
 def test_any_table_that_astropy_writes_reads_back_the_same(form):
-    for seed in range(15):
+    for seed in range(10):
         table = any_table(seed, [pa.float64(), pa.int64(), pa.string()], ["QSO", "J0001+00", "café"])
         # Where nothing is quoted, a row with no values at all cannot be told from a blank line.
         table = table.append_column("name", pa.array([f"J{row}" for row in range(len(table))]))

@@ -11,9 +11,9 @@ MOST_SKIPPED = 100_000
 _GLANCE_BYTES = 32_768
 # A spreadsheet's #N/A and #VALUE! are cells.
 _COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?](?:[,;|\t]|$))")
-# A quoted field. Its group is empty if the line ends within it.
-QUOTED = re.compile(r'(?:^|(?<=[,;|\t])) *"(?:[^"]|"")*+("?)')
-QUOTED_AMONG_SPACES = re.compile(r'(?<!\S)"(?:[^"]|"")*+("?)')
+# A quoted field. Its group is empty if the line ends within it. The quote comes first, which makes searching quick.
+QUOTED = re.compile(r'"(?:(?<![^,;|\t]")|(?<=[,;|\t] "))(?:[^"]++|"")*+("?)')
+QUOTED_AMONG_SPACES = re.compile(r'"(?<!\S")(?:[^"]++|"")*+("?)')
 
 
 def is_comment(line: str) -> bool:
