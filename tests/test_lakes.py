@@ -142,7 +142,7 @@ def test_a_result_of_format_1_keeps_its_model_and_is_done_again(con):
     Path("out/_photozdb.json").write_text(json.dumps(manifest))
     with pytest.raises(PhotozError, match="other options"):
         photozdb.annotate(con, "lake", output="out", keep="id")
-    assert photozdb.annotate(con, "lake", output="out") == 150
+    assert [photozdb.annotate(con, "lake", output="out") for _ in range(2)] == [150, 0]
     assert contents("out") == contents("clean")
 
 
@@ -301,7 +301,7 @@ def test_a_file_that_lacks_columns_does_not_take_them_from_the_others(con, lacki
         with pytest.raises(PhotozError, match=r"1 of 2 files failed \(part=0/-first.parquet\)"):
             photozdb.annotate(con, "lake", output=output)
     photozdb.load(con, "lake", link=True)
-    assert set(lacking) <= set(con.sql("FROM lake").columns)
+    assert {f"raw_{name}" for name in lacking} <= set(con.sql("FROM lake").columns)
 
 
 def test_a_file_with_another_column_that_changes_nothing_is_done(con):

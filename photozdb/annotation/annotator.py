@@ -182,7 +182,8 @@ class Annotator:
         # Other programs' entries, such as pandas's, describe columns that may have been left out.
         inherited = schema.metadata if places is None or len(places) == len(schema) else None
         names = {place: schema[place].name for place in (range(len(schema)) if places is None else places)}
-        entry = metadata.read(schema)
+        # "input" marks a lake's result, which a file made from one is not.
+        entry = {key: value for key, value in metadata.read(schema).items() if key != "input"}
         annotations = record.annotations_of(entry, list(names.values()))
         replaced = self.replaced(names.values(), annotations)
         kept = [place for place, name in names.items() if name not in replaced]

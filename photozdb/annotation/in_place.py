@@ -75,7 +75,8 @@ def _earlier_columns(con: Connection, catalog: Catalog, path: list[str], annotat
     )
     # A column that is made again has lost its comment. One from the catalog's file never had any.
     intact = [name for name, text in comments if text or name in catalog.stored]
-    annotator.replaced({*_RESERVED, *catalog.provides, *dict(comments)} - set(intact), {})
+    taken = {*_RESERVED, *catalog.provides, *dict(comments)} - set(intact)
+    annotator.replaced(taken | set(annotator.names_read), {})
     return annotator.replaced(intact, catalog.annotations)
 
 

@@ -272,9 +272,9 @@ def _earlier_manifest(fs: Any, root: str, lake: Lake, output: str) -> dict[str, 
 
 
 def _resumed(request: Request, earlier: dict[str, Any]) -> Request:
-    """A result of format 1 stays with the model that was then the default, as a database does."""
+    """Unless the user chooses a model, a result stays with its built-in one, whichever would be picked today."""
     model = earlier["plan"]["provenance"]["model"]
-    if "format" in earlier or request.model or session(request.con).default:
+    if request.model or session(request.con).default:
         return request
     return replace(request, model=model) if any(model == built_in.name for built_in in BUILT_IN) else request
 
