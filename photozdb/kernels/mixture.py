@@ -36,6 +36,10 @@ _SMOOTHING = 0.006
 # The estimate then leans towards the heavier edge of that window: so far in y for a unit of difference in density,
 # after this much smoothing.
 _LEAN, _EDGE_SMOOTHING = 0.008, 0.0004
+# A narrow peak lies well within any such window, and is smoothed by only this share of its own variance.
+_NARROW_SMOOTHING = 0.3
+# The widths in y up to which a peak is narrow, and from which it is broad.
+_NARROW, _BROAD = 0.023, 0.04
 # A second peak lies at least this far from the first in y, and has at least these odds.
 _SEPARATION, _LEAST_ODDS = 0.1, 0.05
 _BELOW, _ABOVE, _ROOT_TWO_PI = np.log(0.9), np.log(1.1), np.sqrt(2 * np.pi)
@@ -217,13 +221,32 @@ def _redshift(y: Any, z_top: float) -> Any:
 
 
 @inline
-def peak(block: np.ndarray, smoothed: np.ndarray, z_top: float, follows_width: bool) -> Any:
-    """The estimate."""
+def _local_variance(block: np.ndarray, smoothed: np.ndarray, y: Any) -> Any:
+    """The mean square distance from y of p(z), seen through the Gaussian that it was smoothed with."""
+    total, squares = splat(0.0), splat(0.0)
+    for k in range(0, len(block), PARTS):
+        gap, precision = y - get(block, k + _MEAN), get(smoothed, k + _SHARPNESS)
+        term, shrinkage = get(smoothed, k + _WEIGHT) * _bell(gap, precision), precision * (32 * _SMOOTHING)
+        total += term
+        squares += term * shrinkage * (get(block, k + _WIDTH) * get(block, k + _WIDTH) + gap * gap * shrinkage)
+    return squares / total
+
+
+@inline
+def peak(block: np.ndarray, smoothed: np.ndarray, z_top: float, least_breadth: Any) -> Any:
+    """The estimate: the middle of the best window for a broad peak, and the top of a narrow one.
+
+    A peak's breadth goes from 0 to 1 with its width, and is at least `least_breadth`.
+    """
     _smooth(block, smoothed, splat(_SMOOTHING))
     y = _climb(smoothed, splat(-1.0), np.int64(4))[0]
+    variance = _local_variance(block, smoothed, y)
+    _smooth(block, smoothed, variance * _NARROW_SMOOTHING)
+    top = _shift(smoothed, _shift(smoothed, y))
     _smooth(block, smoothed, splat(_EDGE_SMOOTHING))
     y += (_height(smoothed, y - _BELOW) - _height(smoothed, y - _ABOVE)) * (_LEAN / _ROOT_TWO_PI)
-    return _redshift(y, z_top)
+    breadth = maximum((sqrt(variance) - _NARROW) / (_BROAD - _NARROW), least_breadth)
+    return _redshift(where(breadth < 1.0, top + (y - top) * breadth, y), z_top)
 
 
 @inline

@@ -71,8 +71,9 @@ class Networks(NamedTuple):
     densities: tuple[Network, Network]
     # (1 + kinds, densities): 1 where that p(z) is part of the answer for a row of unknown kind, or of that kind.
     serves: np.ndarray
+    # For each p(z), 1 if its peaks count as broad whatever their width, and else 0.
+    is_broad: np.ndarray
     z_top: float
-    follows_width: bool
     n_components: int
     widest: int
 
@@ -146,7 +147,7 @@ def predict(model: Networks, clean: np.ndarray, flags: np.ndarray, kinds: np.nda
         blank = where(total > 0.0, blank, np.nan)
         store(answers, P_TARGET, start, where(total > 1.0, 1.0, total) + blank)
 
-        block, first = mixtures[start // LANES], 0
+        block, first, least_breadth = mixtures[start // LANES], 0, splat(0.0)
         for density in range(n_densities):
             network, share = model.densities[density], get(shares, density) / total
             part = block[first : first + network.widths[len(network.widths) - 1] // 3 * mixture.PARTS]
@@ -154,7 +155,8 @@ def predict(model: Networks, clean: np.ndarray, flags: np.ndarray, kinds: np.nda
             if n_densities > 1:
                 mixture.weigh(part, where(share > _LEAST_SHARE, share, 0.0), model.z_top)
             first += len(part)
-        z_phot = mixture.peak(block, smoothed[: len(block)], model.z_top, model.follows_width)
+            least_breadth += share * model.is_broad[density]
+        z_phot = mixture.peak(block, smoothed[: len(block)], model.z_top, least_breadth)
         store(answers, Z_PHOT, start, z_phot + blank)
     return mixtures
 

@@ -17,8 +17,10 @@ from photozdb.photometry.bands import KNOWN, WISE
 from photozdb.photometry.features import FEWEST_DETECTIONS, encode, is_detected, learn_scale
 
 _CONTAMINANT_JITTER, _VEGA_JITTER = 0.03, 0.05
-# The most of the training rows' right WISE magnitudes that may be taken for Vega.
+# The most of any kind's right WISE magnitudes that may be taken for Vega.
 _VEGA_FALSE_PERCENT = 0.3
+# The threshold that this takes is held between these log odds, since a rare kind's percentile is one odd row.
+_VEGA_LOG_ODDS = (1.5, 4.0)
 
 
 def _fit(
@@ -95,7 +97,7 @@ def fit_contaminants(training: Training, contaminants: Rows) -> Arrays:
     )
 
 
-def fit_vega(training: Training) -> Arrays | None:
+def fit_vega(training: Training, steps: int) -> Arrays | None:
     """A star's Vega W1 and W2 are those of a quasar in AB, so among several kinds only all the colours can tell."""
     layout = training.photometry.layout
     offsets = {band: KNOWN[name].offset for band, name in zip(training.photometry.wise, WISE, strict=True) if band >= 0}
@@ -112,10 +114,14 @@ def fit_vega(training: Training) -> Arrays | None:
             clean[band] -= offset * (~is_right & (clean[band] < NOT_DETECTED))
         return is_right
 
-    steps = int(np.clip(len(rows) // 2, 500, 15_000))
+    steps = 2 * steps or int(np.clip(len(rows), 500, 30_000))
     label = "Learning how Vega magnitudes look"
     arrays = _fit(training, rows, layout, [16, 16], steps=steps, jitter=_VEGA_JITTER, label=label, relabel=mistake_half)
-    logits = descent.outputs(arrays, encode(rows.features.T, layout, arrays["scale"]))[0]
+    clean = rows.features.T.copy()
+    with_errors = descent.outputs(arrays, encode(clean, layout, arrays["scale"]))[0]
+    clean[layout.errors] = np.nan
+    logits = np.maximum(with_errors, descent.outputs(arrays, encode(clean, layout, arrays["scale"]))[0])
+    limits = [np.percentile(logits[kinds == kind], 100 - _VEGA_FALSE_PERCENT) for kind in range(len(sizes))]
     *_, (_, last_biases) = network.layers(arrays["parameters"], arrays["widths"])
-    last_biases[0] -= max(np.percentile(logits, 100 - _VEGA_FALSE_PERCENT), 1.5)
+    last_biases[0] -= np.clip(max(limits), *_VEGA_LOG_ODDS)
     return arrays

@@ -20,7 +20,7 @@ from photozdb.methods import classifier, density
 from photozdb.methods.interface import Fitted, Method, Training, serves
 from photozdb.methods.settings import check_range, one_each
 from photozdb.photometry.features import Photometry, encode, learn_scale
-from photozdb.photometry.kinds import GALAXY, KINDS, STAR, UNKNOWN
+from photozdb.photometry.kinds import GALAXY, KINDS, QUASAR, STAR, UNKNOWN
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def _fit(training: Training, settings: Settings) -> Fitted:
         chosen.append(round(jitter, 4))
     if len(kinds) > 1:
         arrays["classifier"] = classifier.fit_kinds(training, kinds, _two_thirds(settings.width), 2 * settings.steps)
-        if vega := classifier.fit_vega(training):
+        if vega := classifier.fit_vega(training, settings.steps):
             arrays["vega"] = vega
     return Fitted(arrays, [asdict(replace(settings, jitter=tuple(chosen)))], kinds)
 
@@ -95,6 +95,8 @@ class Estimator:
         require(not any(count % 3 for count in outputs) and 0.1 < self.z_top < 100, "the mixture is malformed")
         vega = Network.of(arrays.get("vega"), layout)
         kinds_network = Network.of(arrays["classifier"] if len(kinds) > 1 else None, layout)
+        # Even a quasar's narrow peaks have shoulders, as its lines cross the filters' edges.
+        follows_width = checked(arrays, "follows_width", np.bool_, 1)[0]
         self._n_answers = prediction.P_KINDS + (len(KINDS) if len(kinds) > 1 else 0)
         self._networks = prediction.Networks(
             layout,
@@ -104,8 +106,8 @@ class Estimator:
             read_only(np.array(kinds, np.int64)),
             (densities[0], densities[-1]),
             read_only(np.column_stack([serves(kinds, kind) for kind in distant]).astype(np.float32)),
+            read_only(np.array([kind == QUASAR or not follows_width for kind in distant], np.float32)),
             self.z_top,
-            follows_width=bool(checked(arrays, "follows_width", np.bool_, 1)[0]),
             n_components=sum(outputs) // 3,
             widest=max(int(network.widths.max(initial=0)) for network in (vega, kinds_network, *densities)),
         )
