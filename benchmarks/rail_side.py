@@ -1,20 +1,22 @@
-"""Run by benchmarks/rail.py, in RAIL's environment: train on rows.npz, and save each estimator's p(z) and time."""
+"""Run by benchmarks/rail.py, in RAIL's environment: save the p(z) and the time of each named estimator on rows.npz."""
 
 import os
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
+from rail.estimation.algos.bpz_lite import BPZliteEstimator
 from rail.estimation.algos.flexzboost import FlexZBoostEstimator, FlexZBoostInformer
 from rail.estimation.algos.gpz import GPzEstimator, GPzInformer
+from rail.utils.path_utils import RAILDIR
 from threadpoolctl import threadpool_limits
 
+# The names of BPZ's own filter curves.
+CURVES = {"decam": "DECam", "lsst": "DC2LSST"}
 
-def main():
-    rows = np.load("rows.npz")
-    bands, grid = [str(band) for band in rows["bands"]], rows["grid"]
-    train, test = (
-        {key[len(part) :]: rows[key] for key in rows if key.startswith(part)} for part in ("train_", "test_")
-    )
+
+def stage_of(name, bands, grid, train):
     shared = {
         "hdf5_groupname": "",
         "bands": bands,
@@ -23,13 +25,41 @@ def main():
         "redshift_col": "z_spec",
     }
     span = {"zmin": 0.0, "zmax": float(grid[-1]), "nzbins": len(grid)}
+    reference = {band[-1]: band for band in bands}
+    if name == "BPZ":
+        # Its default templates, with the prior that comes with them, which is in i.
+        estimator, model = (
+            BPZliteEstimator,
+            str(Path(RAILDIR, "rail/examples_data/estimation_data/data/CWW_HDFN_prior.pkl")),
+        )
+        options = {
+            "ref_band": reference["i"],
+            "filter_list": [f"{CURVES[band[:-2]]}_{band[-1]}" for band in bands],
+            "zp_errors": [0.01] * len(bands),
+            "override_file_offsets": True,
+            "zp_offsets": [0.0] * len(bands),
+        }
+    else:
+        informer, estimator, options = {
+            "FlexZBoost": (FlexZBoostInformer, FlexZBoostEstimator, {"ref_band": reference["r"]} | span),
+            "GPz": (GPzInformer, GPzEstimator, {"replace_error_vals": [0.1] * len(bands)}),
+        }[name]
+        model = informer.make_stage(name=f"inform_{name}", model=f"{name}.pkl", **shared, **options).inform(dict(train))
+    return estimator.make_stage(name=name, model=model, output_mode="return", **shared, **options | span)
+
+
+def main(names):
+    rows = np.load("rows.npz")
+    bands, grid = [str(band) for band in rows["bands"]], rows["grid"]
+    train, test = (
+        {key[len(part) :]: rows[key] for key in rows if key.startswith(part)} for part in ("train_", "test_")
+    )
     cores, results = os.sched_getaffinity(0), {}
-    for name, informer, estimator, own in (
-        ("FlexZBoost", FlexZBoostInformer, FlexZBoostEstimator, {"ref_band": "r"} | span),
-        ("GPz", GPzInformer, GPzEstimator, {"replace_error_vals": [0.1] * len(bands)}),
-    ):
-        model = informer.make_stage(name=f"inform_{name}", model=f"{name}.pkl", **shared, **own).inform(dict(train))
-        stage = estimator.make_stage(name=name, model=model, output_mode="return", **shared, **own | span)
+    for name in names:
+        if name == "BPZ":
+            # Untimed, since its first run integrates its templates and saves the result.
+            stage_of(name, bands, grid, test).estimate({key: test[key][:9].copy() for key in test})
+        stage = stage_of(name, bands, grid, train or test)
         os.sched_setaffinity(0, {min(cores)})
         with threadpool_limits(1):
             start = time.perf_counter()
@@ -41,4 +71,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

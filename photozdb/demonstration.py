@@ -1,4 +1,4 @@
-"""`demo`: the whole job, on simulated quasars."""
+"""`demo`: the whole job, on a simulated catalog of stars, galaxies and quasars."""
 
 from collections.abc import Callable
 
@@ -11,26 +11,25 @@ from photozdb.database.schema import Connection
 from photozdb.evaluation.evaluate import evaluate
 from photozdb.photometry.simulation import simulate
 from photozdb.query import sql
-from photozdb.training.train import train
 
-_QUERY = "SELECT id, z_spec, photoz(u,g,r,i,z,w1,w2) AS z_phot FROM simulated_sky LIMIT 5"
+_NAME = "simulated_sky"
+_QUERY = (
+    "SELECT id, kind_spec, z_spec, estimate.z AS z_phot, estimate.p_star, estimate.p_galaxy, estimate.p_quasar "
+    f"FROM (SELECT *, photoz_full({_NAME}) AS estimate FROM {_NAME} LIMIT 8)"
+)
 
 
 def demo(con: Connection, *, show: Callable[[pd.DataFrame], None] = lambda frame: None) -> pd.DataFrame:
-    """Load, train, query, annotate and evaluate in `con`, and give the δ table. `show` sees the query's rows."""
-    notice("These quasars are SIMULATED, and the scores are not those of real ones.")
-    for seed, (name, rows) in enumerate({"simulated_train": 6_000, "simulated_sky": 50_000}.items(), 1):
-        notice(f"\n$ photozdb load {name}.parquet")
-        load(con, simulate(rows, seed=seed), name=name)
-
-    notice("\n$ photozdb train simulated_train --name simulated --holdout 0 --use")
-    train(con, "simulated_train", "simulated", holdout=0, use=True)
+    """Load, query, annotate and evaluate in `con`, and give the scores. `show` sees the query's rows."""
+    notice("These objects are SIMULATED, and the scores are not those of real ones.")
+    notice(f"\n$ photozdb load {_NAME}.parquet")
+    load(con, simulate(20_000, seed=1, kinds={"star": 1, "galaxy": 2, "quasar": 1}), name=_NAME)
 
     notice(f'\n$ photozdb sql "{_QUERY}"')
     show(sql(con, _QUERY))
 
-    notice("\n$ photozdb annotate simulated_sky")
-    annotate(con, "simulated_sky")
+    notice(f"\n$ photozdb annotate {_NAME}")
+    annotate(con, _NAME)
 
-    notice("\n$ photozdb evaluate simulated_sky --by z_spec")
-    return evaluate(con, "simulated_sky", by="z_spec")
+    notice(f"\n$ photozdb evaluate {_NAME}")
+    return evaluate(con, _NAME)

@@ -74,6 +74,9 @@ class Cells:
     def select(self, bands: np.ndarray) -> "Cells":
         return replace(self, means=self.means[bands], covariances=self.covariances[np.ix_(bands, bands)])
 
+    def shifted(self, offsets: np.ndarray) -> "Cells":
+        return replace(self, means=self.means + offsets[:, None].astype(np.float32))
+
     def with_shares(self, shares: Mapping[int, float]) -> "Cells":
         """The weights of each kind add up to its share, or to 0 if it has none."""
         totals = np.bincount(self.kinds, self.weights, len(KINDS)).clip(1e-300)

@@ -6,6 +6,7 @@ rows, if it has any, correct the zero points and join the simulated ones.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -15,59 +16,46 @@ from photozdb.model.objects import Objects
 from photozdb.model.sample import Sample
 from photozdb.model.signature import Inputs
 from photozdb.photometry import noise, population
-from photozdb.photometry.bands import Band
+from photozdb.photometry.bands import KNOWN, Band
 from photozdb.photometry.kinds import KINDS, STAR, UNKNOWN
 from photozdb.photometry.noise import Fluxes
 from photozdb.photometry.population import ALL_KINDS, Cells
 
 # More of a catalog's rows than this teach nothing new.
 CATALOG_ROWS = 50_000
-_SIMULATED_ROWS = 45_000
-# How many labelled rows all the simulated ones are worth.
-_SIMULATED_WORTH = 5_000
-# Each kind gets this share of the simulated rows at least, so that the model can answer for a rare one.
-_LEAST_SHARE = 0.1
+_SIMULATED_ROWS = 36_000
+# A simulated row weighs this much of a labelled one. This many labelled rows of a kind halve its simulated ones.
+_SIMULATED_WEIGHT, _HALVING = 0.1, 3_000
+# However rare a kind is, it gets this share of the simulated rows, and this much of the prior.
+_LEAST_ROWS, _LEAST_PRIOR = 0.12, 0.02
 # In magnitudes: the zero points' prior, and the values of a band's scatter that are tried.
 _ZERO_POINT_ERROR = 0.05
 _SCATTERS = noise.SCATTER * 1.6 ** np.arange(8)
-# For a band without errors: the signal-to-noise ratios that are tried for its 90th percentile of magnitude.
+# For a band without errors: the signal-to-noise ratios that are tried at its 90th percentile of magnitude.
 _FAINT_RATIOS = 2.0 ** np.arange(7)
+# What the population's real rows have measured: wavelengths in Å, the narrowest band in ln λ, the faintest i.
+_MEASURED, _NARROWEST, _FAINTEST = ((3_200, 10_500), (29_000, 52_000)), 0.06, 24.5
 
 
 def training_sample(bands: Sequence[Band], catalog_rows: Sample, labelled: Sample | None, seed: int) -> Sample:
-    """Simulated rows, then the `labelled` ones. The labels of `catalog_rows` are not read."""
+    """Simulated rows, then the `labelled` ones, all with kinds and weights. `catalog_rows`' labels are not read."""
     rng, cells = np.random.default_rng(seed), population.seen_through(bands)
-    fluxes = _usable(bands, catalog_rows.inputs)
-    fluxes = fluxes[rng.permutation(fluxes.flux.shape[1])]
-    faint = np.nanpercentile(np.where(fluxes.flux > 0, fluxes.flux, np.nan), 10, axis=1, keepdims=True)
+    real = _usable(bands, catalog_rows[rng.permutation(len(catalog_rows))].inputs)
+    _tell_limits(bands, real)
+    faint = np.nanpercentile(np.where(real.flux > 0, real.flux, np.nan), 10, axis=1, keepdims=True)
     if labelled:
-        offsets = _zero_points(cells, labelled, faint / 8, rng)
-        cells = replace(cells, means=cells.means + offsets[:, None].astype(np.float32))
-        notice(f"Zero points, from {len(labelled):,} labelled rows: {_listed(bands, offsets, '+.3f')}.")
+        offsets = _zero_points(cells, labelled[rng.permutation(len(labelled))[:1_000]], faint / 16, rng)
+        cells = cells.shifted(offsets)
+        notice(f"Zero points from the labelled rows, catalog − population: {_listed(bands, offsets, '+.3f')}.")
 
     # The likelihood's cost grows as the square of the number of bands.
-    studied = fluxes[: np.clip(30_000 // len(bands) ** 2, 100, 1_000)]
-    sigma, scatter, likelihoods = _fit_noise(cells, studied, faint, rng)
-    _tell_limits(bands, fluxes, sigma, scatter)
-
-    rows = max(_SIMULATED_ROWS - 2 * len(labelled or ()), _SIMULATED_WORTH)
-    filled = replace(fluxes.with_sigma(sigma), scatter=scatter)
-    band_weights = np.isfinite(filled.flux).mean(axis=1) / np.median(filled.sigma, axis=1) ** 2
-    brightness, donors = _brightness(filled, band_weights), rng.integers(fluxes.flux.shape[1], size=rows)
-    # Few rows say little of the magnitudes to expect.
-    wanted = brightness[donors] + rng.normal(0, 0.05 + 2 / np.sqrt(len(brightness)), rows)
-    kinds = _draw_kinds(likelihoods, brightness[: len(likelihoods)], wanted, rng)
-    true, z_spec = _draw_as_bright(cells, kinds, wanted, band_weights, rng)
-    magnitudes, errors = _observe(true, filled, donors, rng)
-    errors[np.isnan(fluxes.sigma[:, donors])] = np.nan
-    inputs = Inputs(magnitudes, catalog_rows.inputs.passed, None if np.isnan(errors).all() else errors, None, kinds)
-    simulated = Sample(inputs, z_spec, Objects.simulated(rows, seed))
-    shares = ", ".join(f"{kind} {share:.0%}" for kind, share in zip(KINDS, np.bincount(kinds) / rows, strict=True))
-    notice(f"Simulated {rows:,} rows with the catalog's magnitudes and noise: {shares}.")
-    if not labelled:
-        return simulated
-    worth = _SIMULATED_WORTH * (1 if labelled.weights is None else labelled.weights.mean())
-    return Sample.concatenate([replace(simulated, weights=np.full(rows, worth / rows)), labelled])
+    sigma, scatter, likelihoods = _fit_noise(cells, real[: np.clip(30_000 // len(bands) ** 2, 100, 1_000)], faint)
+    _tell_noise(bands, real, sigma, scatter)
+    simulated, prior = _simulate(cells, real, sigma, scatter, likelihoods, rng)
+    notice(f"The catalog's colours suggest these shares: {', '.join(map('{} {:.0%}'.format, KINDS, prior))}.")
+    if labelled:
+        labelled = _with_kinds(labelled, cells.with_shares(dict(enumerate(prior))), sigma, scatter, rng)
+    return _joined(simulated, labelled or simulated[:0], prior + _LEAST_PRIOR, rng)
 
 
 def _usable(bands: Sequence[Band], inputs: Inputs) -> Fluxes:
@@ -81,17 +69,27 @@ def _usable(bands: Sequence[Band], inputs: Inputs) -> Fluxes:
     return fluxes
 
 
+def _kinds(sample: Sample) -> np.ndarray:
+    return np.full(len(sample), UNKNOWN, np.int8) if sample.inputs.kinds is None else sample.inputs.kinds
+
+
+def _has_redshift(sample: Sample) -> np.ndarray:
+    """A star's is known to be 0."""
+    return np.isfinite(sample.z_spec) | (_kinds(sample) == STAR)
+
+
+def _fluxes(sample: Sample, sigma: np.ndarray, scatter: np.ndarray | float) -> Fluxes:
+    return replace(Fluxes.of(sample.magnitudes, sample.inputs.errors).with_sigma(sigma), scatter=scatter)
+
+
 def _zero_points(cells: Cells, labelled: Sample, sigma: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The catalog's magnitudes − the population's, by stochastic EM. Rows are weighted as by Student's t."""
-    rows = labelled[rng.permutation(len(labelled))[:1_000]]
-    fluxes = replace(Fluxes.of(rows.magnitudes, rows.inputs.errors).with_sigma(sigma), scatter=2 * noise.SCATTER)
-    kinds = np.full(len(rows), UNKNOWN) if rows.inputs.kinds is None else rows.inputs.kinds
-    is_placed = np.isfinite(rows.z_spec) | (kinds == STAR)
-    fluxes, z_spec, kinds = fluxes[is_placed], rows.z_spec[is_placed], kinds[is_placed]
+    rows = labelled[_has_redshift(labelled)]
+    fluxes = _fluxes(rows, sigma, 2 * noise.SCATTER)
     offsets, prior = np.zeros(len(cells.means)), np.eye(len(cells.means)) / _ZERO_POINT_ERROR**2
     for _ in range(12):
-        shifted = replace(cells, means=cells.means + offsets[:, None].astype(np.float32))
-        residuals, precisions = shifted.precisions(fluxes, shifted.choose(fluxes, z_spec, kinds, rng))
+        shifted = cells.shifted(offsets)
+        residuals, precisions = shifted.precisions(fluxes, shifted.choose(fluxes, rows.z_spec, _kinds(rows), rng))
         scores = np.einsum("rab,rb->ra", precisions, residuals)
         trust = (5 + np.isfinite(fluxes.flux).sum(axis=0)) / (6 + (scores * residuals).sum(axis=1))
         offsets += np.linalg.solve(np.einsum("r,rab->ab", trust, precisions) + prior, trust @ scores - prior @ offsets)
@@ -100,9 +98,7 @@ def _zero_points(cells: Cells, labelled: Sample, sigma: np.ndarray, rng: np.rand
     return offsets
 
 
-def _fit_noise(
-    cells: Cells, fluxes: Fluxes, faint: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _fit_noise(cells: Cells, fluxes: Fluxes, faint: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """By maximum likelihood, for each band: its flux error where the catalog gives none, and its scatter beyond its
     errors. Also each row's likelihood for each kind, (rows, kinds), in units of its own."""
     rows, likely = fluxes.flux.shape[1], np.flatnonzero(cells.weights > 1e-5)
@@ -130,25 +126,44 @@ def _fit_noise(
     return noises[0], noises[1], posterior @ (cells.kinds[likely, None] == ALL_KINDS)
 
 
-def _brightness(fluxes: Fluxes, band_weights: np.ndarray) -> np.ndarray:
+def _simulate(
+    cells: Cells,
+    real: Fluxes,
+    sigma: np.ndarray,
+    scatter: np.ndarray,
+    likelihoods: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[Sample, np.ndarray]:
+    """Rows that are each as bright and as noisy as a real one, its donor; and the kinds' shares among the real ones."""
+    filled, count = real.with_sigma(sigma), real.flux.shape[1]
+    band_weights = np.isfinite(real.flux).mean(axis=1) / np.median(filled.sigma, axis=1) ** 2
+    brightness, donors = _brightness(real.flux, band_weights), rng.integers(count, size=_SIMULATED_ROWS)
+    # Few rows say little of the magnitudes to expect.
+    wanted = brightness[donors] + rng.normal(0, 0.05 + 2 / np.sqrt(count), len(donors))
+    shares = _shares(likelihoods, brightness[: len(likelihoods)], wanted)
+    chances = _LEAST_ROWS + (1 - len(KINDS) * _LEAST_ROWS) * shares
+    kinds = (rng.random(len(donors)) > chances.cumsum(axis=0)[:-1]).sum(axis=0).astype(np.int8)
+    true, z_spec = _draw_as_bright(cells, kinds, wanted, band_weights, rng)
+    magnitudes, errors = _observe(true, filled, scatter, donors, rng)
+    magnitudes[np.isnan(real.flux[:, donors])] = errors[np.isnan(real.sigma[:, donors])] = np.nan
+    inputs = Inputs(magnitudes, np.arange(len(true)), None if np.isnan(errors).all() else errors, kinds=kinds)
+    return Sample(inputs, z_spec, Objects.simulated(len(donors))), shares.mean(axis=1)
+
+
+def _brightness(flux: np.ndarray, band_weights: np.ndarray) -> np.ndarray:
     """The magnitude of a weighted mean of each row's fluxes."""
-    return noise.to_magnitude(band_weights @ np.nan_to_num(fluxes.flux) / (band_weights @ np.isfinite(fluxes.flux)))
+    return noise.to_magnitude(band_weights @ np.nan_to_num(flux) / (band_weights @ np.isfinite(flux)))
 
 
-def _draw_kinds(
-    likelihoods: np.ndarray, brightness: np.ndarray, wanted: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """Kinds for rows of the brightness `wanted`. Their shares are found by EM, in a few bins of the real rows'."""
-    bins, shares = np.array_split(np.argsort(brightness), 1 + len(brightness) // 250), []
-    for rows in bins:
-        share = np.ones(len(KINDS))
+def _shares(likelihoods: np.ndarray, brightness: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """(kinds, wanted): the kinds' shares at each brightness `wanted`, by EM in a few bins of the real rows'."""
+    bins = np.array_split(np.argsort(brightness), 1 + len(brightness) // 250)
+    shares = np.ones((len(bins), len(KINDS)))
+    for share, rows in zip(shares, bins, strict=True):
         for _ in range(50):
             posterior = likelihoods[rows] * share
-            share = (posterior / posterior.sum(axis=1, keepdims=True)).mean(axis=0) + 1e-6
-        shares.append(np.cumsum(_LEAST_SHARE + (1 - len(KINDS) * _LEAST_SHARE) * share))
-    middles = [np.median(brightness[rows]) for rows in bins]
-    edges = np.array([np.interp(wanted, middles, edge) for edge in np.transpose(shares)[:-1]])
-    return (rng.random(len(wanted)) > edges).sum(axis=0).astype(np.int8)
+            share[:] = (posterior / posterior.sum(axis=1, keepdims=True)).mean(axis=0) + 1e-6
+    return np.array([np.interp(wanted, [np.median(brightness[rows]) for rows in bins], share) for share in shares.T])
 
 
 def _draw_as_bright(
@@ -156,7 +171,7 @@ def _draw_as_bright(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Magnitudes and redshifts. Beyond a kind's range, its faintest or brightest objects are moved there."""
     pool, pool_z, pool_kinds = cells.draw(20 * len(kinds), rng)
-    brightness = _brightness(Fluxes(noise.to_flux(pool), pool), band_weights)
+    brightness = _brightness(noise.to_flux(pool), band_weights)
     chosen = np.empty(len(kinds), int)
     for kind in ALL_KINDS:
         members, rows = np.flatnonzero(pool_kinds == kind), kinds == kind
@@ -167,11 +182,10 @@ def _draw_as_bright(
 
 
 def _observe(
-    true: np.ndarray, real: Fluxes, donors: np.ndarray, rng: np.random.Generator
+    true: np.ndarray, real: Fluxes, scatters: np.ndarray, donors: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Magnitudes and errors. Each row has the gaps and the depth of its donor, and the shot noise of its own flux."""
+    """Magnitudes and errors. Each row has the depth of its donor, and the shot noise of its own flux."""
     magnitudes, errors = np.empty((2, *true.shape))
-    scatters = np.broadcast_to(real.scatter, (len(true), 1))
     for band, (flux, sigma, scatter) in enumerate(zip(real.flux, real.sigma, scatters, strict=True)):
         detected = np.flatnonzero(flux > 0)
         bins = np.array_split(detected[np.argsort(flux[detected])], min(50, 1 + len(detected) // 20))
@@ -184,13 +198,65 @@ def _observe(
         # A band that is never marked as not detected must have a magnitude for any flux.
         threshold = np.percentile((flux / sigma)[detected], 0.2).clip(max=5) if (flux == 0).any() else None
         magnitudes[band], errors[band] = noise.observe(true[band], own, scatter, rng, threshold=threshold)
-    is_absent = np.isnan(real.flux[:, donors])
-    return np.where(is_absent, np.nan, magnitudes), np.where(is_absent, np.nan, errors)
+    return magnitudes, errors
 
 
-def _listed(bands: Sequence[Band], values: np.ndarray, style: str) -> str:
-    return ", ".join(f"{band.name} {value:{style}}" for band, value in zip(bands, values.ravel(), strict=True))
+def _with_kinds(
+    labelled: Sample, cells: Cells, sigma: np.ndarray, scatter: np.ndarray, rng: np.random.Generator
+) -> Sample:
+    """A row with just a redshift is taken for a galaxy or a quasar, by their posterior."""
+    kinds = _kinds(labelled).copy()
+    rows = labelled[is_unknown := kinds == UNKNOWN]
+    kinds[is_unknown] = cells.kinds[cells.choose(_fluxes(rows, sigma, scatter), rows.z_spec, kinds[is_unknown], rng)]
+    return replace(labelled, inputs=replace(labelled.inputs, kinds=kinds))
 
 
-def _tell_limits(bands: Sequence[Band], fluxes: Fluxes, sigma: np.ndarray, scatter: np.ndarray) -> None:
-    notice(_listed(bands, noise.to_magnitude(5 * sigma), ".1f") + _listed(bands, scatter, ".3f"))
+def _joined(simulated: Sample, labelled: Sample, prior: np.ndarray, rng: np.random.Generator) -> Sample:
+    """The more labelled rows a kind has, the fewer simulated ones it keeps. Its total weight sets its prior."""
+    counts = np.bincount(_kinds(labelled)[_has_redshift(labelled)], minlength=len(KINDS))
+    simulated = simulated[rng.random(len(simulated)) < (_HALVING / (_HALVING + counts))[_kinds(simulated)]]
+    real = np.ones(len(labelled)) if labelled.weights is None else labelled.weights / labelled.weights.mean()
+    joined, weights = Sample.concatenate([simulated, labelled]), np.append([_SIMULATED_WEIGHT] * len(simulated), real)
+    kinds = _kinds(joined)
+    totals = prior * _SIMULATED_WEIGHT * len(simulated) + np.bincount(_kinds(labelled), real, len(KINDS))
+    return replace(joined, weights=weights * totals[kinds] / np.bincount(kinds, weights)[kinds])
+
+
+def _listed(bands: Sequence[Band], values: np.ndarray, style: str, chosen: np.ndarray | bool = True) -> str:
+    pairs = zip(bands, values.ravel(), strict=True)
+    return ", ".join(compress((f"{band.name} {value:{style}}" for band, value in pairs), np.resize(chosen, len(bands))))
+
+
+def _tell_limits(bands: Sequence[Band], real: Fluxes) -> None:
+    beyond, narrow, distances = [], [], []
+    for band in bands:
+        wavelengths, responses = band.response()
+        light = np.cumsum(responses * np.gradient(np.log(wavelengths)))
+        blue, middle, red = np.interp([0.05, 0.5, 0.95], light / light[-1], wavelengths)
+        beyond += [band.name] * (not any(low < middle < high for low, high in _MEASURED))
+        narrow += [band.name] * bool(np.log(red / blue) < _NARROWEST)
+        distances.append(abs(np.log(middle / KNOWN["i"].wavelength)))
+    if beyond:
+        notice(
+            f"Beyond the wavelengths that the population has seen (0.32 to 1.05 μm, and WISE's): {', '.join(beyond)}. "
+            "There it rests on model spectra and on other redshifts."
+        )
+    if narrow:
+        notice(f"Narrower than any band that the population has seen: {', '.join(narrow)}. It knows only strong lines.")
+    like_i = int(np.argmin(distances))
+    if (share := np.mean(real.flux[like_i] < noise.to_flux(np.array(_FAINTEST)))) > 0.05:
+        notice(
+            f"{share:.0%} of the rows are fainter than {bands[like_i].name} = {_FAINTEST}, beyond the depth that the "
+            "population has seen. It is extrapolated there, so expect more outliers than p(z) allows."
+        )
+
+
+def _tell_noise(bands: Sequence[Band], real: Fluxes, sigma: np.ndarray, scatter: np.ndarray) -> None:
+    if (lacks_errors := np.isnan(real.sigma).all(axis=1)).any():
+        depths = _listed(bands, noise.to_magnitude(5 * sigma), ".1f", lacks_errors)
+        notice(f"With no errors to go by, the scatter of the colours gives these 5σ depths: {depths}.")
+    if (is_unlike := scatter > 0.2).any():
+        notice(
+            "Beyond their noise, magnitudes differ from the population's by about: "
+            f"{_listed(bands, scatter, '.1f', is_unlike)}. Check the filters, and that the magnitudes are AB."
+        )
