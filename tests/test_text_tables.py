@@ -69,6 +69,7 @@ LAYOUTS = {
     "leading rows with no number": ("n,ra,u\nA,0:1:2,\nB,0:2:2,null\nC,0:3:2,19.5\n", "n ra u", 3),
     "unnamed index": (",u,g\nA,NaN,NaN\nB,19.5,19.25\n", "column_1 u g", 2),
     "a first row named as a unit is": ("n,u,g\nmag,,\nB,19.5,19.25\n", "n u g", 2),
+    "a unit in a column that is empty below": ("n,u\nmag,\n,19.5\n", "n u", 2),
     "leading rows below a commented header": ("# n u g\nA nan nan\nB 19.5 19.25\n", "n u g", 2),
     "a row of NULLs among measurements": ("u,g\n19.5,19.25\n,\n20.5,20.25\n", "u g", 3),
     "a spreadsheet's empty row": ("id,g\n1,19.25\n,\n2,20.25\n", "id g", 2),

@@ -216,7 +216,8 @@ def _numbered(head: Sequence[str], comments: dict[int, str], width: int) -> tupl
 
 
 def _is_rule(row: Row) -> bool:
-    return all(re.fullmatch("[-=+:]*", cell) for cell in row) and any(len(cell) > 2 for cell in row)
+    is_drawn = all(re.fullmatch("[-=+:]*", cell) for cell in row) and 2 * sum(map(bool, row)) >= len(row)
+    return is_drawn and any(len(cell) > 2 for cell in row)
 
 
 def _below_units(head: Sequence[str], start: int, rows: dict[int, Row], delimiter: str) -> tuple[int, Row]:
@@ -228,9 +229,10 @@ def _below_units(head: Sequence[str], start: int, rows: dict[int, Row], delimite
         return start, []
     if _is_rule(second) and len(second) == len(first):
         return start + 2, first
-    below = [row for number, row in rows.items() if number > start]
-    measured = [place for place in _numeric_places(below, len(first)) if _UNIT.fullmatch(first[place])]
-    return (start + 1, first) if measured and any(map(_numbers, below)) else (start, [])
+    # A unit is no value of a column that holds numbers.
+    below = [row for number, row in rows.items() if number > start and len(row) == len(first)]
+    measured = [place for place in _numeric_places(below, len(first)) if _numbers(row[place] for row in below)]
+    return (start + 1, first) if any(_UNIT.fullmatch(first[place]) for place in measured) else (start, [])
 
 
 def _has_decimal_commas(sample: Sequence[Row], delimiter: str) -> bool:
