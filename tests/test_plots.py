@@ -12,6 +12,7 @@ from photozdb.evaluation.plots import draw
 from photozdb.evaluation.scoring import Scored
 
 POINT_FIGURES = {"z_phot_vs_z_spec", "n_of_z", "delta_by_redshift", "delta_by_magnitude"}
+POINT_FIGURES |= {"scores_by_redshift", "scores_by_magnitude"}
 Z_SPEC = np.linspace(0.2, 3.8, 1200)
 MAGNITUDES = np.linspace(22, 18, 1200)
 

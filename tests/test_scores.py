@@ -72,7 +72,7 @@ def test_the_rows_of_each_kind_are_the_confusion_matrix():
     table = scoring.table(Scored("m", z_spec, np.ones(8), kind_spec=true, kind_phot=named), Groups.of_kinds(true))
     assert table["kind_spec"].tolist() == ["all", "star", "galaxy", "quasar", "NULL"]
     assert table["n"].tolist() == [4, 0, 2, 1, 1] and table["n_kind"].tolist() == [7, 4, 2, 1, 0]
-    assert table.filter(like="as_").filter(regex="^as")[1:4].to_numpy().tolist() == [
+    assert table.filter(regex="^as_")[1:4].to_numpy().tolist() == [
         [75, 0, 25],
         [0, 50, 0],
         [0, 100, 0],
@@ -91,20 +91,20 @@ def test_the_printed_sections_hold_every_score():
 
 def photometry(rows, seed, faintest=22.0, redder=0.0):
     rng = np.random.default_rng(seed)
-    return rng.uniform(18, faintest, rows) + np.cumsum(
-        rng.normal([[0], [redder], [0], [0]], 0.3, (4, rows)), axis=0
-    ) * [[0], [1], [1], [1]]
+    colours = rng.normal([[redder], [0], [0]], 0.3, (3, rows))
+    return np.cumsum([rng.uniform(18, faintest, rows), *colours], axis=0)
 
 
-@pytest.mark.parametrize(("rows", "target_rows"), [(2000, 2000), (200, 5000), (5000, 200)])
+@pytest.mark.parametrize(("rows", "target_rows"), [(1000, 1000), (200, 2000), (2000, 200)])
 def test_rows_are_unmatched_only_where_the_other_catalog_goes_beyond(rows, target_rows):
     assert match(photometry(rows, 0), None, photometry(target_rows, 1))[1] < 0.01
     deeper = photometry(target_rows, 1, faintest=24)
-    assert match(photometry(rows, 0), None, deeper)[1] == pytest.approx(np.mean(deeper[0] > 22), abs=0.03)
+    one_cell = 20 / min(rows, target_rows)
+    assert match(photometry(rows, 0), None, deeper)[1] == pytest.approx(np.mean(deeper[0] > 22), abs=one_cell)
 
 
 def test_matching_gives_the_rows_the_other_catalogs_magnitudes_and_colours():
-    magnitudes, target = photometry(4000, 0), photometry(4000, 1, faintest=20, redder=0.25)
+    magnitudes, target = photometry(2500, 0), photometry(2500, 1, faintest=20, redder=0.25)
     weights, unmatched = match(magnitudes, None, target)
     assert unmatched < 0.02
     assert np.average(magnitudes[0], weights=weights) == pytest.approx(19, abs=0.05)

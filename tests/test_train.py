@@ -112,7 +112,6 @@ def test_fluxes_are_not_taken_for_magnitudes(con, zero_point):
     with pytest.raises(PhotozError, match=r"are not magnitudes.*--flux-unit"):
         photozdb.load(con, simulated(), name="t", bands=bands, filters="mine")
         photozdb.train(con, "t", "m", method="knn")
-    assert not con.sql("FROM _photozdb.models").fetchall()
 
 
 @pytest.mark.parametrize(

@@ -190,10 +190,10 @@ def _tomography(scored: Sequence[Scored], z_top: float) -> Any:
 
 
 def _binned(item: Scored, values: np.ndarray) -> pd.DataFrame:
-    """The scores in even bins of `values`, with each bin's mean value as `x`."""
+    """The scores in even bins of `values` and in both tails, with each bin's mean value as `x`."""
     is_known = np.isfinite(values)
-    low, high = np.percentile(values[is_known], [0.2, 99.8]) if is_known.any() else (0, 1)
-    edges = np.linspace(low, high, int(np.clip(is_known.sum() // 150, 4, 20)) + 1)[1:-1]
+    low, high = np.percentile(values[is_known], [2, 98]) if is_known.any() else (0, 1)
+    edges = np.linspace(low, high, int(np.clip(is_known.sum() // 300, 3, 16)))
     item = replace(item, inputs=None)
     bins = Groups.of_bins("bin", np.where(is_known, values, np.nan), edges.tolist())
     table = scoring.by_group(lambda rows: scoring.scores(item[rows]) | {"x": values[rows].mean()}, bins)[1:]

@@ -16,6 +16,8 @@ from photozdb.threads import cores
 _TREES = 20
 # A cell holds at least this many rows, so that it is not empty of one catalog's by chance.
 _CELL_ROWS = 20
+# Beyond this ratio of shares, the few scored rows that stray into a cell cannot speak for it.
+_GREATEST_RATIO = 200
 _FEWEST_ROWS, _MOST_FITTED, _MOST_READ = 50, 20_000, 200_000
 # Trees need a number for a band that was not observed.
 _NOT_OBSERVED = -99.0
@@ -81,13 +83,15 @@ def match(magnitudes: np.ndarray, weights: np.ndarray | None, target: np.ndarray
         n_jobs=cores(),
     ).fit(np.concatenate([ours, theirs]), np.repeat([0, 1], [len(ours), len(theirs)]))
 
-    ratios, times_alone = np.zeros(len(features)), np.zeros(len(target_features))
+    factors, times_unmatched = np.zeros(len(features)), np.zeros(len(target_features))
     for tree in forest.estimators_:
-        cells, target_cells = tree.apply(features), tree.apply(target_features)
-        held = np.bincount(cells, weights, tree.tree_.node_count)
-        ratios += (np.bincount(target_cells, minlength=len(held)) / np.where(held > 0, held, np.inf))[cells]
-        times_alone += held[target_cells] == 0
-    return weights * ratios, float(np.mean(times_alone > _TREES / 2))
+        cells, target_cells, n_cells = tree.apply(features), tree.apply(target_features), tree.tree_.node_count
+        shares = np.bincount(cells, weights, n_cells) / weights.sum()
+        target_shares = np.bincount(target_cells, minlength=n_cells) / len(target_cells)
+        is_matched = target_shares < _GREATEST_RATIO * shares
+        factors += np.divide(target_shares, shares, out=np.zeros(n_cells), where=is_matched)[cells]
+        times_unmatched += ~is_matched[target_cells]
+    return weights * factors, float(np.mean(times_unmatched > _TREES / 2))
 
 
 def _features(magnitudes: np.ndarray) -> np.ndarray:
