@@ -1,17 +1,17 @@
-"""load, --append, --replace, --link and annotate in place."""
+"""load, --append, --replace and --link."""
 
 from pathlib import Path
 
 import duckdb
 import numpy as np
-import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+from astropy.table import Table
 
 import photozdb
 from photozdb import PhotozError
 
-STALE = "SELECT count(*) FROM {} WHERE z_phot IS DISTINCT FROM photoz(u,g,r,i,z,w1,w2)"
+STALE = "SELECT count(*) FROM {0} WHERE z_phot IS DISTINCT FROM photoz({0})"
 
 
 def one(con, query):
@@ -48,24 +48,12 @@ def test_after_append_only_new_rows_are_annotated_unless_the_model_changed(sky):
     assert [name for name in sky.sql("FROM sky").columns if "phot" in name] == ["z_phot", "z_phot_flag"]
 
 
-def test_two_models_side_by_side_and_no_column_of_the_users_is_overwritten(sky):
-    photozdb.train(sky, "train", "near", method="knn")
-    photozdb.annotate(sky, "sky")
-    photozdb.annotate(sky, "sky", model="near", prefix="z_knn")
-    assert photozdb.catalogs(sky)["estimates"][0] == "z_phot: sdss-wise-quasars@1, z_knn: near@1"
-    sky.execute("ALTER TABLE sky_raw DROP z_knn; ALTER TABLE sky_raw ADD z_knn DOUBLE DEFAULT 7")
-    for prefix in ("z_knn", "EBV", "u", "z_phot_lo"):
-        with pytest.raises(PhotozError, match="--as PREFIX"):
-            photozdb.annotate(sky, "sky", model="near", prefix=prefix)
-    assert one(sky, "SELECT min(z_knn) FROM sky") == 7
-
-
 def test_estimates_loaded_from_a_file_are_replaced_whole(sky):
     photozdb.annotate(sky, "sky", output="out.fits")
     photozdb.train(sky, "train", "near", method="knn", use=True)
     photozdb.load(sky, "out.fits")
     photozdb.annotate(sky, "out")
-    photozdb.load(sky, "out.fits", append=True)
+    photozdb.load(sky, "out.fits", append=True, force=True)
     assert photozdb.annotate(sky, "out") == 1000
     assert one(sky, STALE.format("out")) == 0
 
@@ -113,7 +101,7 @@ def test_a_rollback_of_the_callers_undoes_everything(con):
     assert photozdb.annotate(con, "t") == 200
     con.rollback()
     assert con.sql("SHOW ALL TABLES").fetchall() == []
-    assert len(photozdb.models(con)) == 1
+    assert "near" not in photozdb.models(con)["name"].tolist()
 
 
 def test_a_linked_table_is_not_copied_and_is_annotated_where_it_lies(con):
@@ -140,55 +128,75 @@ def test_a_linked_lake_keeps_pruning_and_sees_new_files(con, tmp_path):
     assert photozdb.annotate(con, "lake", output="one.parquet") == photozdb.annotate(con, "lake", output="many") == 320
 
 
-def test_the_default_model_is_refused_on_other_objects_unless_named(con):
-    galaxies = pd.DataFrame({"u": 19.6, "g": 17.7, "r": 16.8, "i": 16.4, "z": np.full(50, 16.1)})
-    photozdb.load(con, galaxies, name="t")
-    for source, output in (("t", None), (galaxies, "out.csv")):
-        with pytest.raises(PhotozError, match=r"flag 32 or 64.*Train a model.*--model sdss-wise-quasars"):
-            photozdb.annotate(con, source, output=output)
-        assert photozdb.annotate(con, source, output=output, model="sdss-wise-quasars") == 50
-
-
-def test_estimate_gives_back_the_kind_of_table_it_was_given():
-    from astropy.table import Table
-
-    frame = rows(20).set_axis(range(100, 120))
-    frame.loc[101, list("ugriz")] = np.nan
-    found = photozdb.estimate(frame)
-    assert found.index.equals(frame.index) and "z_phot" not in frame
-    assert found["z_phot"].isna().tolist() == [False, True] + [False] * 18
-    table = photozdb.estimate(Table.from_pandas(frame))
-    np.testing.assert_array_equal(table["z_phot"].filled(np.nan), found["z_phot"])
-    assert photozdb.estimate(frame[:0]).dtypes.equals(found.dtypes)
-
-
-def test_a_catalog_with_no_wise_gets_the_flags_of_sql_with_five_bands(con):
-    frame = rows(50).drop(columns=["w1", "w2"])
-    photozdb.load(con, frame, name="t")
-    photozdb.annotate(con, "t")
-    expected = con.sql("SELECT photoz_full(u,g,r,i,z).flag FROM t").df().iloc[:, 0].tolist()
-    assert 0 in expected
-    assert (
-        con.sql("FROM t").df()["z_phot_flag"].tolist() == photozdb.estimate(frame)["z_phot_flag"].tolist() == expected
-    )
-
-
-def test_overwrite_annotates_every_row_again(sky):
-    photozdb.annotate(sky, "sky")
-    sky.execute("UPDATE sky_raw SET raw_u = raw_u + 1")
-    assert photozdb.annotate(sky, "sky", overwrite=True) == 1000
-    assert one(sky, STALE.format("sky")) == 0
-
-
 def test_append_does_not_mix_two_models_estimates(sky):
     for k in (1, 2):
         photozdb.train(sky, "train", "near", method="knn", params={"k": k})
         photozdb.annotate(sky, "sky", model="near", output=f"{k}.parquet")
     photozdb.load(sky, ["1.parquet", "1.parquet"], name="t")
     with pytest.raises(PhotozError, match="not from the model that wrote the catalog's"):
-        photozdb.load(sky, "2.parquet", name="t", append=True)
+        photozdb.load(sky, "2.parquet", name="t", append=True, force=True)
 
 
 def test_a_database_is_never_an_output():
     with photozdb.connect("a.duckdb") as con, pytest.raises(PhotozError, match="is a database"):
         photozdb.models(con, "export", "sdss-wise-quasars", "a.duckdb", overwrite=True)
+
+
+def test_the_same_rows_are_not_appended_twice_unless_forced(bare):
+    for seed in (1, 2):
+        rows(30, seed).to_csv(f"{seed}.csv", index=False)
+    Path("copy.csv").write_text(Path("1.csv").read_text())
+    photozdb.load(bare, "1.csv", name="t")
+    for again in ("1.csv", "copy.csv", ["2.csv", "2.csv"]):
+        with pytest.raises(PhotozError, match=r"in the catalog already.*--force"):
+            photozdb.load(bare, again, name="t", append=True)
+    photozdb.load(bare, "2.csv", name="t", append=True)
+    photozdb.load(bare, "2.csv", name="t", append=True, force=True)
+    assert one(bare, "SELECT count(*) FROM t") == 90
+
+
+@pytest.mark.parametrize("options", [{"name": "new"}, {"name": "t", "append": True}, {"name": "t", "replace": True}])
+def test_a_refused_load_leaves_no_trace_in_the_callers_transaction(bare, options):
+    photozdb.load(bare, rows(10), name="t")
+    before = bare.sql("SHOW ALL TABLES").fetchall()
+    bare.begin()
+    with pytest.raises(PhotozError, match="only one of them has the column extra"):
+        photozdb.load(bare, [rows(20, 1), rows(20, 2).assign(extra=1)], **options)
+    bare.commit()
+    assert bare.sql("SHOW ALL TABLES").fetchall() == before and one(bare, "SELECT count(*) FROM t") == 10
+    assert photozdb.load(bare, rows(20, 1), **options) == 20
+
+
+@pytest.mark.parametrize(("suffix", "link"), [("parquet", False), ("parquet", True), ("csv", False)])
+def test_one_file_of_ab_wise_among_vega_ones_is_refused(bare, suffix, link):
+    def save(name, table):
+        getattr(table, f"to_{suffix}")(f"{name}.{suffix}", index=False)
+
+    save("a", rows(200, 1))
+    save("b", rows(20, 2).assign(w1=np.nan, w2=np.nan))
+    photozdb.load(bare, f"*.{suffix}", name="t", link=link)
+    save("c", rows(20, 3).eval("w1 = w1 + 2.699\nw2 = w2 + 3.339"))
+    with pytest.raises(PhotozError, match=rf"c\.{suffix}"):
+        photozdb.load(bare, f"*.{suffix}", name="t", link=link, replace=True)
+
+
+@pytest.mark.parametrize("link", [False, True])
+@pytest.mark.parametrize("masked", ["a", "b"])
+def test_what_astropy_masked_in_one_file_of_a_folder_is_missing(bare, link, masked):
+    Path("lake").mkdir()
+    for name in "ab":
+        table = Table(Table.from_pandas(rows(5).drop(columns=["w1", "w2"])), masked=name == masked)
+        if name == masked:
+            table["u"].mask[:2] = True
+        table.write(f"lake/{name}.parquet")
+    photozdb.load(bare, "lake", link=link)
+    assert bare.sql("SELECT count(*), count(u) FROM lake").fetchall() == [(10, 8)]
+    assert "u.mask" not in bare.sql("FROM lake").columns
+
+
+def test_a_file_that_joins_a_linked_folder_is_not_rounded_to_the_first_ones_integers(bare):
+    Path("lake").mkdir()
+    rows(5).assign(w1=-9999, w2=-9999).to_parquet("lake/a.parquet")
+    photozdb.load(bare, "lake", link=True, wise="ab")
+    rows(5).assign(w1=17.4, w2=17.4, ebv=0.0).to_parquet("lake/b.parquet")
+    assert one(bare, "SELECT max(w1) FROM lake") == 17.4

@@ -57,8 +57,8 @@ class ColumnMap:
     curves: dict[str, Curve] = field(default_factory=dict)
     # Whether the table is a saved view, whose own bands, errors and colours a new view replaces.
     is_saved_view: bool = False
-    # Whether `wise` rests on the rows' colours, so that another file with the same columns may differ.
-    is_wise_guessed: bool = False
+    # The magnitudes on whose colours `wise` rests, if it does. Another file with the same columns may then differ.
+    wise_evidence: list[str] = field(default_factory=list)
     reasons: dict[str, str] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:

@@ -18,7 +18,7 @@ import pyarrow as pa
 from photozdb import files
 from photozdb.catalog import dust_map, merge, notes, record, relations, view
 from photozdb.catalog.column_map import ColumnMap, render
-from photozdb.catalog.detection import detect
+from photozdb.catalog.detection import contradicts, detect
 from photozdb.catalog.options import Options
 from photozdb.catalog.record import Catalog
 from photozdb.console import notice
@@ -118,7 +118,7 @@ def staged(item: Any, options: Options) -> Iterator[Staged]:
     with connection.scratch() as con:
 
         def attempt(thorough: bool) -> Source:
-            with _opened(con, item, options, thorough=thorough) as source:
+            with _opened(con, item, options, None, thorough=thorough) as source:
                 if not source.is_lasting:
                     _copy(con, source, quote(_STAGED))
                 return source
@@ -245,7 +245,7 @@ def _copied(
     catalog, added = None, 0
     for item in chain.from_iterable(map(_parts, items)):
         name = _NEXT if catalog else _STAGED
-        table, like = quote(f"{name}_raw"), target or catalog
+        table, like = quote(f"{name}_raw"), first.column_map if (first := target or catalog) else None
         if path := _relation(con, item):
             item = _Query(f"FROM {quote(*path)}")
         if isinstance(item, _Query):
@@ -253,9 +253,9 @@ def _copied(
                 source, wanted = _queried(con, item.sql, options)
                 added += _copy(con, source, table)
         else:
-            with _opened(con, item, options, thorough=thorough) as source:
+            with _opened(con, item, options, like, thorough=thorough) as source:
                 added, wanted = added + _copy(con, source, table), options
-        column_map = detect(con, f"FROM {table}", source.fields, source.metadata, wanted, like and like.column_map)
+        column_map = detect(con, f"FROM {table}", source.fields, source.metadata, wanted, like)
         new = _catalog(name, source, wanted, _with_dust_map(con, table, column_map))
         con.execute(
             "".join(f"ALTER TABLE {table} RENAME {quote(old)} TO {quote(stored)};" for old, stored in new.renamed)
@@ -301,7 +301,9 @@ def _is_partitioned(lake: lakes.Lake) -> bool:
 
 
 @contextmanager
-def _opened(con: Connection, item: Any, options: Options, *, thorough: bool) -> Iterator[Source]:
+def _opened(
+    con: Connection, item: Any, options: Options, like: ColumnMap | None, *, thorough: bool
+) -> Iterator[Source]:
     if not isinstance(item, lakes.Lake):
         with sources.opened(con, item, names=options.names, encoding=options.encoding, thorough=thorough) as source:
             yield source
@@ -313,31 +315,25 @@ def _opened(con: Connection, item: Any, options: Options, *, thorough: bool) -> 
             item.fs.get([item.path(file) for file in item.files], paths)
         patterns = list(map(glob_escaped, paths))
         source = sources.parquet(label, patterns, con, names=options.names, hive=_is_partitioned(item), unite=True)
-        _check_wise(con, patterns, options)
+        _check_wise(con, patterns, source, options, like)
         yield source
 
 
-def _check_wise(con: Connection, patterns: list[str], options: Options) -> None:
+def _check_wise(con: Connection, patterns: list[str], source: Source, options: Options, like: ColumnMap | None) -> None:
     """Where only colours tell Vega from AB, refuse Parquet files of which some are the one and some the other."""
     paths = [path for (path,) in rows(con, "FROM glob(?)", [patterns])]
-    if options.wise or len(paths) < 2:
+    if len(paths) < 2:
         return
-    like, example = None, paths[0]
-    # A file that cannot tell by itself follows those that can.
-    for path in paths:
+    column_map = detect(con, source.query, source.fields, source.metadata, options, like)
+    for path in paths if column_map.wise_evidence else ():
         part = sources.parquet(path, [glob_escaped(path)], con, names=options.names)
-        try:
-            column_map = detect(con, part.query, part.fields, part.metadata, options, like)
-        except PhotozError:
-            continue
-        if not column_map.is_wise_guessed:
-            return
-        if like and column_map.wise != like.wise:
+        # With every column of the whole, though this file may lack some.
+        columns = ", ".join(f"NULL AS {quote(name)}" for name in metadata.distinct_names(column_map.names))
+        if contradicts(con, f"(SELECT {columns} LIMIT 0) UNION ALL BY NAME ({part.query})", column_map):
             raise PhotozError(
-                f"by their colours, WISE is {like.wise} in {example} and {column_map.wise} in {path}. Load them apart, "
-                "or say that all are alike with --wise vega|ab."
+                f"by their colours, WISE is {column_map.wise} in the first rows of {source.label}, and not in {path}. "
+                "Load that file apart, or say that all are alike with --wise vega|ab."
             )
-        like = like or column_map
 
 
 def _relation(con: Connection, item: Any) -> list[str] | None:
@@ -399,10 +395,17 @@ def _linked_files(con: Connection, items: list[Any], patterns: list[str], option
                 f"{first[0]} and {rest[0][0]} cannot be one table: they differ in their corrections or filters, or one "
                 "has floats where the other has long integers. Link them apart, or leave out --link."
             )
-        # Each query must then read every file's footer.
+        # To unite them, each query must read every file's footer.
         unite = len({frozenset(zip(each.names, each.types, strict=True)) for each in schemas.values()}) > 1
         source = sources.parquet(label, patterns, con, names=options.names, hive=hive, unite=unite)
-        _check_wise(con, patterns, options)
+        column_map = detect(con, source.query, source.fields, source.metadata, options)
+        measured = column_map.inputs(
+            [*column_map.bands, *column_map.errors, *column_map.roles.keys() - {"id", "kind_spec"}]
+        )
+        if any(pa.types.is_integer(source.fields[place].type) for place in measured):
+            # Or else a later file's values would be rounded to the first one's type.
+            source = sources.parquet(label, patterns, con, names=options.names, hive=hive, unite=True)
+        _check_wise(con, patterns, source, options, None)
     return source
 
 

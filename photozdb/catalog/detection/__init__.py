@@ -1,13 +1,14 @@
 """The one place where what a table's columns mean is guessed. Everything else reads the ColumnMap that it gives."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import pyarrow as pa
 
 from photozdb.catalog import dust_map
 from photozdb.catalog.column_map import ColumnMap
-from photozdb.catalog.detection import bands, roles
+from photozdb.catalog.detection import bands, roles, wise
 from photozdb.catalog.detection.corrections import Corrections
 from photozdb.catalog.detection.probe import Probe
 from photozdb.catalog.options import Options
@@ -40,8 +41,23 @@ def detect(
 def detect_table(con: Connection, table: pa.Table, options: Options, like: ColumnMap | None = None) -> ColumnMap:
     if options.names is not None:
         raise PhotozError("--names is for files with no header, and these columns have names. Leave it out.")
+    with _registered(con, table) as query:
+        return detect(con, query, list(table.schema), file_metadata.read(table.schema), options, like)
+
+
+def contradicts(con: Connection, rows: pa.Table | str, column_map: ColumnMap) -> bool:
+    """Whether the colours of further rows, a table or a query with the map's columns, say that its WISE is misread."""
+    if not column_map.wise_evidence:
+        return False
+    with nullcontext(rows) if isinstance(rows, str) else _registered(con, rows) as query:
+        probe = Probe(con, query, [pa.field(name, pa.null()) for name in column_map.names])
+        return wise.verdict(probe, column_map.wise_evidence) not in (column_map.wise, "either", None)
+
+
+@contextmanager
+def _registered(con: Connection, table: pa.Table) -> Iterator[str]:
     con.register("_photoz_probed", table.rename_columns(file_metadata.distinct_names(table.schema.names)))
     try:
-        return detect(con, "FROM _photoz_probed", list(table.schema), file_metadata.read(table.schema), options, like)
+        yield "FROM _photoz_probed"
     finally:
         con.unregister("_photoz_probed")

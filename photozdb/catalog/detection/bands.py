@@ -43,13 +43,13 @@ def find(probe: Probe, metadata: dict[str, Any], options: Options, usual_filters
             beside = [bands.without(bands.name(s) for s in bands.columns if probe.find(s)) for bands in beside]
         sets = [*optical, *(bands for bands in corrected if not bands.is_optical), *beside]
     else:
-        is_view = is_view and not survey.columns
         if has_raw_names:
             probe.know_raw_names()
             survey = survey if len(survey.columns) >= _FEWEST_BANDS else layouts.main_bands(probe, options)
         elif any(not column.label.lower().startswith("mag_") for column in survey.columns.values()):
             # No selection from a view has these bands, so its w1 is not a view's either.
             corrected = corrected if "bands" in metadata else []
+        is_view = is_view and not survey.columns
         whole = views.whole_names(probe, []) if survey.layout.filters is None else []
         main = [survey] if survey.columns else [*(bands for bands in whole if bands.is_optical), survey]
         sets = [*main, *corrected, *whole, *layouts.companions(probe)]
@@ -64,12 +64,13 @@ def _shown(probe: Probe, metadata: dict[str, Any], survey: BandSet) -> list[Band
     if "bands" in metadata:
         return [*views.listed(probe, metadata), wise.without(set(wise.names) - set(metadata["bands"]))]
     coloured = views.with_colours(probe) if probe.find("ebv_applied") else []
-    sets = views.whole_names(probe, [*metadata.get("own_bands", ()), *coloured])
+    own_bands = [*metadata.get("own_bands", ()), *coloured]
+    sets = views.whole_names(probe, own_bands)
     bare = views.bare_names(probe, survey)
     if len(bare.columns) >= _FEWEST_BANDS and len(bare.columns) >= len(survey.columns) * survey.layout.mixes:
         sets.insert(0, bare)
     unknown, is_alone = views.of_unknown_filters(probe), not any(bands.is_optical for bands in sets)
-    if set(unknown.names) & set(coloured) or (is_alone and probe.find("ebv_applied")):
+    if set(unknown.names) & set(own_bands) or (is_alone and probe.find("ebv_applied")):
         sets.append(unknown)
     if len(survey.columns) < _FEWEST_BANDS and not any(bands.is_optical for bands in sets):
         sets += views.own_names(probe, views.with_one_prefix(probe))
@@ -91,12 +92,16 @@ def _is_view(probe: Probe, metadata: dict[str, Any], options: Options, shown: li
         return True
     reads_view = metadata.get("reads_view", mark is not None)
     if reads_view and optical and live and options.ebv is None and not options.dereddened:
-        raise PhotozError(
-            f"cannot tell whether {', '.join(column.label for column in optical[0].columns.values())} are a view's "
-            f"corrected magnitudes, or published ones from which {live[0]} is still to be removed. Add --dereddened "
-            "for the first, or --ebv and a column of E(B−V) for the second."
-        )
+        raise corrected_or_not(optical[0], live[0])
     return bool(reads_view and options.dereddened)
+
+
+def corrected_or_not(bands: BandSet, extinction: str) -> PhotozError:
+    return PhotozError(
+        f"cannot tell whether {', '.join(column.label for column in bands.columns.values())} are a view's corrected "
+        f"magnitudes, or published ones from which {extinction} is still to be removed. Add --dereddened for the "
+        "first, or --ebv and a column of E(B−V) for the second."
+    )
 
 
 def _filters(
@@ -107,7 +112,7 @@ def _filters(
     if options.filters or main.filters:
         is_whole = main.layout.name == views.WHOLE.name and main.filters != UNKNOWN_FILTERS
         return main.filters if is_whole else options.filters or main.filters
-    bare = {column.label.lower().removeprefix("raw_") for column in main.columns.values()} | named.keys()
+    bare = {surveys.key(column.label).removeprefix("raw_") for column in main.columns.values()} | named.keys()
     shorts = (main.columns.keys() | named.keys()) - options.unset
     is_shown = main.layout.state == "corrected" and main.layout.name == BARE.name and "y" not in shorts
     # Only views that call SDSS's bands alone by their plain names have whole names or raw_ebv.

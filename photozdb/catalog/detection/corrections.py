@@ -6,11 +6,11 @@ from typing import Any
 
 from photozdb.catalog.column_map import ROLES, ColumnMap, Curve, Dereddening, band_of
 from photozdb.catalog.detection import extinction, layouts, measurements, wise
-from photozdb.catalog.detection.bands import Bands
+from photozdb.catalog.detection.bands import Bands, corrected_or_not
 from photozdb.catalog.detection.expressions import expression
 from photozdb.catalog.detection.extinction import Extinction
 from photozdb.catalog.detection.layouts import BESIDE, OWN, BandSet
-from photozdb.catalog.detection.probe import Column, Probe, detected
+from photozdb.catalog.detection.probe import Column, Probe
 from photozdb.catalog.options import Options
 from photozdb.errors import PhotozError
 from photozdb.photometry.bands import (
@@ -26,6 +26,7 @@ from photozdb.photometry.bands import (
     short_name,
 )
 from photozdb.photometry.formulas import Measurement, double, sound_dust
+from photozdb.photometry.surveys import extinction_columns
 
 _WISE_WORDS = {"vega": "Vega, brought to AB", "ab": "AB already"}
 _CHOICES = "|".join(filters for filters in FILTER_SETS if filters not in BESIDE)
@@ -42,7 +43,7 @@ class Corrections:
         self.dereddening: dict[str, Dereddening] = {}
         self.reasons: dict[str, str] = {}
         self.wise: str | None = None
-        self.is_wise_guessed = False
+        self.wise_evidence: list[str] = []
 
     def column_map(self, roles: dict[str, Column]) -> ColumnMap:
         role_sql = {role: column.sql for role, column in roles.items()}
@@ -50,7 +51,7 @@ class Corrections:
         if dust is None and not self.options.dereddened:
             self._do_without_extinction()
         curves, filters = self._curves(), self._filters()
-        self._read()
+        self._read(dust)
         for bands in self.sets:
             self._correct(bands, dust, curves)
 
@@ -72,7 +73,7 @@ class Corrections:
             wise=self.wise,
             curves=curves,
             is_saved_view=self.is_view,
-            is_wise_guessed=self.is_wise_guessed,
+            wise_evidence=self.wise_evidence,
             reasons=reasons | self._explained(bands, filters, dust),
         )
 
@@ -84,11 +85,13 @@ class Corrections:
             has_any = self.probe.first(applied) is not None
             return Extinction(f"coalesce({applied}, 0)", "E(B−V) from ebv_applied") if has_any else None
         dust = None if self.options.dereddened else extinction.find(self.probe, self.options, main.filters, role_sql)
-        if dust and applied and self.options.ebv is None and main.layout.filters is None and main.columns:
-            raise PhotozError(
-                "cannot tell whether these bands are corrected, as ebv_applied says, or published, as their names do. "
-                "Add --dereddened for the first, or --ebv and a column of E(B−V) for the second."
-            )
+        if dust and self.options.ebv is None and main.columns and main.layout.name == "plain":
+            label = next(iter(main.columns.values())).label
+            # The table of a saved view has corrected bands under raw_ names, and a view may pass on a file's mag_g.
+            is_saved = label.startswith("raw_") and applied and self.probe.first(applied) is not None
+            is_passed_on = label.startswith("mag_") and not extinction_columns(self.probe.names)
+            if is_saved or (is_passed_on and "reads_view" not in self.metadata):
+                raise corrected_or_not(main, dust.label)
         return dust
 
     def _do_without_extinction(self) -> None:
@@ -126,12 +129,12 @@ class Corrections:
             return self.metadata.get("filters") or (prefixes.pop() if len(prefixes) == 1 else None)
         return None if main.filters in (UNKNOWN_FILTERS, *BESIDE) else main.filters
 
-    def _read(self) -> None:
+    def _read(self, dust: Extinction | None) -> None:
         probe, options = self.probe, self.options
         error_labels = []
         for place, bands in enumerate(self.sets):
             is_given = bands.layout is OWN if options.bands else bands.filters == self.sets[0].filters
-            found, labels = measurements.read(probe, bands, options.flux_unit if is_given else None)
+            found, labels = measurements.read(probe, bands, options.flux_unit if is_given else None, dust)
             _check_magnitudes(probe, bands, found)
             if bands.layout.north and place == 0 and (north := measurements.northern_rows(probe)):
                 found = measurements.as_decam(found, north.sql)
@@ -168,10 +171,10 @@ class Corrections:
             elif dust is None:
                 self.dereddening[name] = "assumed" if self.options.dereddened else "none"
             else:
-                coefficient = 1 if name in dust.by_band else layout.coefficients.get(short, band.coefficient)
+                coefficient, amount = dust.of(band, layout)
                 if coefficient is None:
                     raise self._no_coefficient(bands, dust)
-                measured = replace(measured, coefficient=str(coefficient), dust=dust.by_band.get(name, dust.ebv))
+                measured = replace(measured, coefficient=str(coefficient), dust=amount)
                 self.dereddening[name] = "removed"
             if name in self.metadata.get("reddened", ()) and self.dereddening[name] == "assumed":
                 self.dereddening[name] = "none"
@@ -213,17 +216,10 @@ class Corrections:
         return system
 
     def _wise_by_colours(self, column: Column, *, may_be_view: bool) -> tuple[str, str]:
-        self.is_wise_guessed = True
         optical = [name for bands in self.sets if bands.is_optical for name in bands.names if name not in WISE]
-        anchors = sorted(optical, key=lambda name: {"z": 0, "y": 1, "i": 2}.get(short_name(name), 3))[:3]
-        anchors = anchors if {*map(short_name, anchors)} & {"z", "y", "i"} else optical[-1:]
-        # As the table gives them: W1 may have been corrected by now.
-        published = {
-            name: detected(replace(measured, offset="0", coefficient="0", dust="0").magnitude_sql())
-            for name, measured in self.measured.items()
-        }
-        z = f"coalesce({', '.join([*(published[name] for name in anchors), double('NULL')])})"
-        verdict = wise.verdict(self.probe, z, *(published.get(band, double("NULL")) for band in WISE))
+        reddest = [name for short in "zyi" for name in optical if short_name(name) == short] or optical[-1:]
+        self.wise_evidence = list(map(self._as_published, (*WISE, *reddest)))
+        verdict = wise.verdict(self.probe, self.wise_evidence)
         if verdict == "ab" or (verdict == "vega" and not may_be_view):
             return verdict, " (by the colours; --wise overrides)"
         if self.like and self.like.wise and verdict != "vega":
@@ -236,6 +232,13 @@ class Corrections:
             else "its colours would suit either"
         )
         raise PhotozError(f"cannot tell whether WISE is Vega or AB: {cause}. Say which with --wise vega|ab.")
+
+    def _as_published(self, band: str) -> str:
+        """A band's magnitude, without the corrections that it may have been given by now."""
+        measured = self.measured.get(band, Measurement("NULL"))
+        if measured.zero_point is None:
+            return measured.value
+        return Measurement(measured.value, zero_point=measured.zero_point).magnitude_sql()
 
     def _explained(self, bands: list[str], filters: str | None, dust: Extinction | None) -> dict[str, str]:
         if not bands:

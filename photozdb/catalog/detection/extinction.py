@@ -3,14 +3,16 @@
 from dataclasses import dataclass, field
 from itertools import combinations
 
+import numpy as np
+
 from photozdb.catalog import dust_map
 from photozdb.catalog.detection.expressions import expression
-from photozdb.catalog.detection.probe import Column, Probe
+from photozdb.catalog.detection.probe import Column, Probe, median
 from photozdb.catalog.options import Options
 from photozdb.errors import PhotozError
 from photozdb.photometry.bands import FILTER_SETS, PLAIN, Band
-from photozdb.photometry.formulas import double, extinction_of, sound_dust
-from photozdb.photometry.surveys import EXTINCTION, NAMES, OLD_SDSS_COEFFICIENTS, ExtinctionColumns
+from photozdb.photometry.formulas import extinction_of, sound_dust
+from photozdb.photometry.surveys import EXTINCTION, NAMES, OLD_SDSS_COEFFICIENTS, ExtinctionColumns, Layout
 
 _SDSS = FILTER_SETS["sdss"]
 
@@ -24,6 +26,12 @@ class Extinction:
     label: str
     # In magnitudes, by band name, where the table gives that.
     by_band: dict[str, str] = field(default_factory=dict)
+
+    def of(self, band: Band, layout: Layout) -> tuple[float | None, str]:
+        """A band's extinction, as a coefficient, if it has one, and what that multiplies."""
+        if band.name in self.by_band:
+            return 1, self.by_band[band.name]
+        return layout.coefficients.get(band.short or "", band.coefficient), self.ebv
 
 
 def find(probe: Probe, options: Options, filters: str | None, roles: dict[str, str]) -> Extinction | None:
@@ -80,7 +88,7 @@ def _is_old(probe: Probe, extinctions: dict[Band, str], default: bool) -> bool:
     old = OLD_SDSS_COEFFICIENTS
     bands = [band for band in extinctions if band.name in old]
     for blue, red in combinations(bands, 2):
-        if ratio := probe.median(f"nullif({double(extinctions[blue])}, 0) / nullif({extinctions[red]}, 0)"):
+        if ratio := median(np.divide(*probe.values(extinctions[blue], extinctions[red]))):
             new_ratio = (blue.coefficient or 0) / (red.coefficient or 1)
             return abs(ratio - old[blue.name] / old[red.name]) < abs(ratio - new_ratio)
     return default and bool(bands)

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from photozdb.catalog.detection.probe import Column, Probe, unless_sentinel
+import numpy as np
+
+from photozdb.catalog.detection.probe import Column, Probe
 from photozdb.catalog.options import Options, zero_point_of
 from photozdb.photometry.bands import FILTER_SETS, PLAIN, WISE, band_name
 from photozdb.photometry.surveys import COMPANIONS, LAYOUTS, Layout, key
@@ -126,9 +128,9 @@ def _is_band(probe: Probe, column: Column, bluer: dict[str, Column]) -> bool:
 
 def holds_magnitudes(probe: Probe, columns: Iterable[Column]) -> bool:
     """Whether most of these columns' values, sentinels aside, could be magnitudes."""
-    values = ", ".join(unless_sentinel(f"TRY_CAST({column.sql} AS DOUBLE)") for column in columns)
-    share = probe.summary(f"avg((x BETWEEN {_BRIGHTEST} AND {_FAINTEST})::INT)", f"unnest([{values}])", "isfinite(x)")
-    return share is None or share >= 0.5
+    templates = [column.sql for column in columns]
+    values = probe.values(*templates, having=len(templates))
+    return bool(2 * np.sum((values > _BRIGHTEST) & (values < _FAINTEST)) >= np.sum(~np.isnan(values)))
 
 
 def error_columns(probe: Probe, bands: BandSet, patterns: Iterable[str]) -> dict[str, Column]:

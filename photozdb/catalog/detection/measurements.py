@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
+from photozdb.catalog.detection.extinction import Extinction
 from photozdb.catalog.detection.layouts import BandSet, error_columns
 from photozdb.catalog.detection.probe import Column, Probe, detected
 from photozdb.catalog.options import zero_point_of
-from photozdb.photometry.bands import FILTER_SETS
+from photozdb.photometry.bands import FILTER_SETS, KNOWN
 from photozdb.photometry.formulas import ZERO_POINTS, Measurement, double, observed, sigma_of
 from photozdb.photometry.surveys import NAMES, NORTH
 
@@ -14,7 +15,9 @@ _MAGNITUDES_PER_E_FOLD = 1.0857362047581294
 _TWO_SIGMA_TO_ONE = 0.753
 
 
-def read(probe: Probe, bands: BandSet, flux_unit: float | None) -> tuple[dict[str, Measurement], list[str]]:
+def read(
+    probe: Probe, bands: BandSet, flux_unit: float | None, dust: Extinction | None
+) -> tuple[dict[str, Measurement], list[str]]:
     """By short name, with no corrections yet; and the columns of their errors. `flux_unit` outranks any other."""
     layout = bands.layout
     patterns = layout.errors if layout.array else [*layout.errors, *NAMES["column_errors"]]
@@ -32,6 +35,10 @@ def read(probe: Probe, bands: BandSet, flux_unit: float | None) -> tuple[dict[st
             if short in errors:
                 measured = with_error(measured, number)
             elif short in ivars:
+                if dust and layout.state == "dereddened" and (band := KNOWN.get(bands.name(short))):
+                    # It is that of the flux as it was observed.
+                    coefficient, amount = dust.of(band, layout)
+                    number = f"({number} * pow(10, -0.8 * {coefficient} * {amount}))"
                 measured = _with_ivar(measured, number, ZERO_POINTS.get(layout.ivar_unit or ""))
             else:
                 measured = _with_snr(measured, number)

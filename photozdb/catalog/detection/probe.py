@@ -2,14 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from photozdb.catalog.column_map import render
-from photozdb.database.schema import Connection, rows
+from photozdb.database.schema import Connection
 from photozdb.errors import PhotozError
 from photozdb.formats.metadata import distinct_names, notes
 from photozdb.photometry.formulas import double
@@ -96,22 +97,32 @@ class Probe:
     def _select(self, template: str) -> str:
         return f"SELECT {render(template, self._aliases)} AS x FROM ({self._query})"
 
-    def summary(self, aggregate: str, template: str, condition: str = "x NOTNULL", limit: int = _SAMPLED_ROWS) -> Any:
-        """An aggregate of the first values, `x`, that meet a condition."""
-        query = f"SELECT {aggregate} FROM (FROM ({self._select(template)}) WHERE {condition} LIMIT {limit})"
+    def _cached(self, query: str, fetch: Callable[[Any], Any]) -> Any:
         if query not in self._results:
-            [(self._results[query],)] = rows(self._con, query)
+            self._results[query] = fetch(self._con.execute(query))
         return self._results[query]
 
     def first(self, template: str, condition: str = "x NOTNULL") -> Any:
-        return self.summary("first(x)", template, condition, limit=1)
+        """The first value, `x`, that meets a condition, or None."""
+        query = f"FROM ({self._select(template)}) WHERE {condition} LIMIT 1"
+        return self._cached(query, lambda result: next((x for (x,) in result.fetchall()), None))
 
-    def median(self, template: str) -> float | None:
-        return self.summary("median(x)", template, "isfinite(x)")
+    def count_distinct(self, column: Column) -> int:
+        query = f"SELECT count(DISTINCT x) FROM ({self._select(column.sql)} LIMIT {_SAMPLED_ROWS})"
+        return int(self._cached(query, lambda result: result.fetchall()[0][0]))
+
+    def values(self, *templates: str, having: int = 1) -> np.ndarray:
+        """(templates, rows): the first rows in which any of the first few is above 0. A sentinel is NaN."""
+        numbers = (f"TRY_CAST({render(sql, self._aliases)} AS DOUBLE) AS x{n}" for n, sql in enumerate(templates))
+        condition = " OR ".join(f"x{n} BETWEEN 1e-300 AND 1e300 AND x{n} <> 99" for n in range(having))
+        query = f"FROM (SELECT {', '.join(numbers)} FROM ({self._query})) WHERE {condition} LIMIT {_SAMPLED_ROWS}"
+        table = self._cached(query, lambda result: result.fetchnumpy())
+        values = np.array([np.ma.filled(column, np.nan) for column in table.values()])
+        is_sentinel = (values <= 0) | ((values >= 90) & (values < 150)) | np.isin(np.floor(values), (999, 9999, np.inf))
+        return np.where(is_sentinel, np.nan, values)
 
     def typical(self, column: Column) -> float | None:
-        """The median of its values above 0, sentinels aside."""
-        return self.median(unless_sentinel(f"TRY_CAST({column.sql} AS DOUBLE)"))
+        return median(self.values(column.sql))
 
     def holds_redshifts(self, column: Column) -> bool:
         return not self.is_array(column) and (self.typical(column) or 0) < _BETWEEN_REDSHIFTS_AND_MAGNITUDES
@@ -131,9 +142,10 @@ class Probe:
         return column.sql if self.is_numeric(column) else f"TRY_CAST({column.sql} AS DOUBLE)"
 
 
-def unless_sentinel(value: str) -> str:
-    is_sentinel = f"{value} <= 0 OR {value} BETWEEN 90 AND 150 OR floor({value}) IN (999, 9999)"
-    return f"(CASE WHEN NOT ({is_sentinel}) THEN {value} END)"
+def median(values: np.ndarray) -> float | None:
+    """That of those which are not NaN, if there are any."""
+    numbers = values[~np.isnan(values)]
+    return float(np.median(numbers)) if len(numbers) else None
 
 
 def detected(magnitude: str) -> str:

@@ -64,7 +64,7 @@ def _id(probe: Probe, layout: Layout) -> Column | None:
     if len(rivals) < 2 or rivals[0].ucd.endswith("meta.main"):
         return next(iter(rivals), None)
     # SDSS's ID, for one, counts only within a field.
-    counts = [probe.summary("count(DISTINCT x)", column.sql, "true") for column in rivals]
+    counts = list(map(probe.count_distinct, rivals))
     return next(column for column, count in zip(rivals, counts, strict=True) if count >= 0.8 * max(counts))
 
 

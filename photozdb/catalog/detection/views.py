@@ -5,9 +5,11 @@ from collections import defaultdict
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from photozdb.catalog.detection import layouts
 from photozdb.catalog.detection.layouts import BARE, BandSet
-from photozdb.catalog.detection.probe import Column, Probe, detected
+from photozdb.catalog.detection.probe import Column, Probe, median
 from photozdb.catalog.options import Options
 from photozdb.photometry.bands import FILTER_SETS, KNOWN, PLAIN, UNKNOWN_FILTERS, band_name, colour_name, short_name
 from photozdb.photometry.surveys import Layout
@@ -60,7 +62,9 @@ def with_colours(probe: Probe) -> list[str]:
 def _differs(probe: Probe, colour: Column | None, blue: Column | None, red: Column | None) -> bool:
     if not (colour and blue and red and all(map(probe.is_numeric, (colour, blue, red)))):
         return True
-    return (probe.median(f"abs({detected(blue.sql)} - {detected(red.sql)} - {colour.sql})") or 0) > _TOLERANCE
+    # Shifted, since a colour may be below 0.
+    shifted, bluer, redder = probe.values(f"{colour.sql} + 40", blue.sql, red.sql)
+    return (median(abs(bluer - redder + 40 - shifted)) or 0) > _TOLERANCE
 
 
 def contradicts_colours(probe: Probe, bands: BandSet) -> bool:
@@ -88,14 +92,11 @@ def bare_names(probe: Probe, survey: BandSet) -> BandSet:
     """`u`, `g` and so on, unless they are SkyServer's own, which are `survey`'s with at most the extinction added."""
     bare = layouts.bands_of(probe, BARE, Options())
     if survey.layout.filters == "sdss" and {"u", "g"} <= bare.columns.keys() & survey.columns.keys():
-        u, g = (
-            f"({detected(f'TRY_CAST({bare.columns[band].sql} AS DOUBLE)')} - "
-            f"{detected(f'TRY_CAST({survey.columns[band].sql} AS DOUBLE)')})"
-            for band in "ug"
-        )
+        values = probe.values(*(bands.columns[band].sql for bands in (bare, survey) for band in "ug"))
+        u, g = values[:2] - values[2:]
         # A view's u has an offset to AB, and is never the fainter. Extinction in u is 1.28 or 1.36 times that in g.
-        is_extinction = f"{g} > -{_TOLERANCE} AND abs({u} - 1.32 * {g}) < {_TOLERANCE} + 0.05 * {g}"
-        if probe.median(f"CASE WHEN {u} + {g} NOTNULL THEN CAST({is_extinction} AS DOUBLE) END") == 1:
+        is_extinction = (g > -_TOLERANCE) & (abs(u - 1.32 * g) < _TOLERANCE + 0.05 * g)
+        if 2 * is_extinction.sum() > np.sum(~np.isnan(u + g)):
             return bare.without(bare.names)
     return bare
 
