@@ -60,12 +60,26 @@ def _translated(query: str, *, adql: bool) -> str:
 
 
 @contextmanager
+def _in_terms_of_adql(query: str) -> Iterator[None]:
+    from photozdb.adql import advice
+
+    try:
+        yield
+    except duckdb.Error as error:
+        raise advice.explained(error, query) from error
+
+
+@contextmanager
 def result(con: Connection, query: str, *, adql: bool = False) -> Iterator[duckdb.DuckDBPyRelation | None]:
     """The last statement's rows, if it has any. They must be read within the block."""
     ready(con)
     statements = _statements(_translated(query, adql=adql))
     together = len(statements) > 1 and not any(statement.type.name in _ALONE for statement in statements)
-    with explained("the query"), schema.transaction(con) if together else nullcontext():
+    with (
+        explained("the query"),
+        _in_terms_of_adql(query) if adql else nullcontext(),
+        schema.transaction(con) if together else nullcontext(),
+    ):
         for statement in statements[:-1]:
             con.execute(statement.query).fetchall()
         yield con.sql(statements[-1].query)
@@ -79,12 +93,12 @@ def described(con: Connection, query: str, *, adql: bool = False) -> Iterator["p
     from photozdb.catalog import notes
     from photozdb.formats import metadata, writers
 
-    session, query = ready(con), _translated(query, adql=adql)
-    with session.recording() as used, result(con, query) as relation:
+    session, last = ready(con), _statements(_translated(query, adql=adql))[-1].query
+    with session.recording() as used, result(con, query, adql=adql) as relation:
         if relation is None:
             raise PhotozError("the query gives no rows to write. End it with a SELECT.")
         # Before the stream is opened, which another query would close.
-        noted = notes.described_query(con, _statements(query)[-1].query, relation.limit(0).to_arrow_table().schema)
+        noted = notes.described_query(con, last, relation.limit(0).to_arrow_table().schema)
         reader = relation.to_arrow_reader(writers.batch_rows(sum(map(writers.values_in, relation.types))))
         # By its first rows, a query has called its models.
         batches = itertools.chain(list(itertools.islice(reader, 1)), reader)

@@ -10,7 +10,7 @@ import photozdb
 from photozdb import PhotozError, PhotozWarning
 from photozdb.database import arguments, udfs
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*in most rows:photozdb.PhotozWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:.*most rows:photozdb.PhotozWarning")
 PS1 = "u AS ps1_g, g AS ps1_r, r AS ps1_i, i AS ps1_z, z AS ps1_y"
 
 

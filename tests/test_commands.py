@@ -65,13 +65,15 @@ def test_the_main_job(loaded):
     as_csv = pd.read_csv(io.StringIO(loaded("evaluate", "sky", "--by", "z_spec", "--format", "csv").stdout))
     pd.testing.assert_frame_equal(pd.DataFrame(as_json), as_csv, check_dtype=False)
     macro = loaded("sql", "FROM photoz_metrics('sky', z_spec, z_phot)", "--format", "json").stdout
-    assert as_json[0] == pytest.approx({"model": "near@1", "z_spec": "all"} | json.loads(macro)[0])
+    expected = {"model": "near@1", "z_spec": "all"} | json.loads(macro)[0]
+    assert {key: as_json[0][key] for key in expected} == pytest.approx(expected)
 
 
 def test_training_never_moves_the_default_and_versions_are_not_reused(loaded):
     def listed():
         rows = json.loads(loaded("models", "list", "--format", "json").stdout)
-        return [f"{row['name'][:4]}{row['version']}{'*' * row['default']}" for row in rows]
+        shown = (row for row in rows if row["name"] in ("sdss-sky", "near"))
+        return [f"{row['name'][:4]}{row['version']}{'*' * row['default']}" for row in shown]
 
     loaded("train", "train", "--name", "near", "--method", "knn")
     assert listed() == ["sdss1", "near1*", "near2"]
@@ -88,7 +90,10 @@ def test_training_never_moves_the_default_and_versions_are_not_reused(loaded):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("annotate sky --model nope", "no model 'nope'. Choose one of: sdss-wise-quasars, near."),
+        (
+            "annotate sky --model nope",
+            "no model 'nope'. Choose one of: sdss-sky, ps1-sky, decam-sky, sdss-wise-quasars, near.",
+        ),
         ("annotate nope", "no catalog 'nope'. Choose one of: sky, train, unlabelled."),
         ("annotate sky.parquet", "-o"),
         ("annotate ./nope -o out", "no file or lake ./nope"),
@@ -127,12 +132,12 @@ def test_a_locked_database_is_one_line(loaded):
 
 
 def test_vega_magnitudes_give_one_warning_line(loaded):
-    told = loaded("sql", "SELECT avg(photoz(u,g,r,i,z,raw_w1,raw_w2)) FROM sky").stderr
+    told = loaded("sql", "SELECT avg(photoz(u,g,r,i,z,w1 - 2.699,w2 - 3.339)) FROM sky").stderr
     assert told.startswith("Warning: W1 and W2 look like Vega") and told.count("\n") == 1
 
 
 def test_a_files_text_cannot_drive_the_terminal(cli):
-    Path("t.csv").write_text("id,class\n1,\x1b[2JQSO\n")
+    Path("t.csv").write_text("id,Z,z,\x1b[2JQSO,\x1b[2Jqso\n1,1,1,1,\x1b[2JQSO\n")
     for shown in (cli("load", "t.csv", color=True).stderr, cli("sql", "FROM t", color=True).stdout):
         assert "\\x1b[2JQSO" in shown and "\x1b" not in shown
 

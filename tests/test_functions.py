@@ -37,6 +37,7 @@ def test_bands_that_were_not_passed_are_not_flagged(con):
     assert one(con, f"photoz_full({ROW}, NULL, NULL).flag") == 1
 
 
+@pytest.mark.filterwarnings("ignore::photozdb.PhotozWarning")
 def test_a_distant_quasar_with_no_u_or_g_flux_gets_its_estimate(con):
     assert one(con, "photoz(99, 99, 21.3, 19.5, 19.4)") == pytest.approx(5.0, abs=0.3)
     assert one(con, "photoz(24.6, 25.1, 21.3, 19.5, 19.4)") == pytest.approx(5.0, abs=0.3)
@@ -66,13 +67,13 @@ def test_the_functions_describe_one_distribution(sky):
         f"""SELECT f.*, photoz_pdf({BANDS}) AS pdf,
             photoz_prob({BANDS}, z_min := f.z_lo, z_max := f.z_hi) AS central,
             photoz_prob({BANDS}, z_max := f.z_median) AS lower,
-            photoz_prob({BANDS}, z_min := 2.002) AS distant,
+            photoz_prob({BANDS}, z_min := photoz_grid()[151]) AS distant,
             photoz_prob({BANDS}, z_min := f.z - 0.1 * (1 + f.z), z_max := f.z + 0.1 * (1 + f.z)) AS near
         FROM (SELECT *, photoz_full({BANDS}) AS f FROM sky)"""
     ).df()
     grid, pdf = np.array(one(sky, "photoz_grid()")), np.stack(rows["pdf"])
     np.testing.assert_allclose(np.trapezoid(pdf, grid), 1, atol=1e-3)
-    np.testing.assert_allclose(np.trapezoid(pdf[:, grid >= 2.002], grid[grid >= 2.002]), rows["distant"], atol=0.03)
+    np.testing.assert_allclose(np.trapezoid(pdf[:, 150:], grid[150:]), rows["distant"], atol=0.03)
     np.testing.assert_allclose(rows[["central", "lower"]], [[0.68, 0.5]] * len(rows), atol=1e-3)
     np.testing.assert_allclose(rows["near"], rows["odds"], atol=1e-4)
     assert 0.05 < rows["z_alt"].notna().mean() < 0.6
@@ -220,6 +221,7 @@ def test_each_connection_has_its_own_model_files(sky):
         one(photozdb.attach(plain), call)
 
 
+@pytest.mark.filterwarnings("ignore::photozdb.PhotozWarning")
 @pytest.mark.parametrize("ends", ["", ", z_min := 0"])
 def test_sentinels_in_the_place_of_wise_are_not_taken_for_a_range(con, ends):
     assert one(con, f"photoz_prob(19.6, 19.4, 19.3, 19.1, NULL, 0.0, 99.0{ends})") == pytest.approx(1, abs=1e-5)

@@ -177,12 +177,24 @@ def number_of_call(state: str, function: str, given: str, reference: str | None,
     else:
         call = _of_row(session, given, reference)
     _check_constants(call, function, kind, ends)
+    return _key_of(call)
+
+
+def _key_of(call: Call) -> int:
+    """What a kind's code is added to, to make a row's key."""
+    session = call.session
     with _lock:
         if call.key not in session.calls:
             number = KEYS_PER_CALL * next(_numbers)
             session.calls[call.key] = _by_number[number] = replace(call, session=weakref.proxy(session), number=number)
-        # So that adding UNKNOWN gives the call's own number.
         return int(session.calls[call.key].number - UNKNOWN)
+
+
+def full_sql(session: Session, entry: Entry, binding: Binding, inputs: Sequence[str], kind_code: str) -> str:
+    """`photoz_full` for a caller that has bound the model itself, and has the SQL of each of the binding's columns."""
+    key = _key_of(Call(session, entry, binding, tuple(range(len(inputs)))))
+    doubles = ", ".join(f"CAST({sql} AS DOUBLE)" for sql in inputs)
+    return f"_photoz_full(CAST({key} AS BIGINT) + {kind_code}, row({doubles}))"
 
 
 def column_of_row(state: str, row_type: str, reference: str | None, place: int) -> str:

@@ -45,14 +45,19 @@ def ready(con: Connection) -> Session:
     current = session(con, refresh=False)
     if not current.has_macros:
         # Before any query, which would fix what an open transaction can see.
-        schema.register(con, {f"_{name}": (_udf(name), returns) for name, (returns, _) in macros.ESTIMATING.items()})
-        schema.register(con, _PLANNERS, vectorised=False)
+        register(con)
         con.execute(macros.fixed())
         current.define_macros(con)
         # Made inside a transaction, the macros would go with its rollback.
         current.has_macros = not schema.in_transaction(con)
     current.refresh(con)
     return current
+
+
+def register(con: Connection) -> None:
+    """Give the connection's database the UDFs, which is all that `calls.full_sql` needs."""
+    estimating = {f"_{name}": (_udf(name), returns) for name, (returns, _) in macros.ESTIMATING.items()}
+    schema.register(con, estimating, on_rows=_PLANNERS)
 
 
 @functools.cache

@@ -12,6 +12,8 @@ from photozdb import sqltext
 from photozdb.errors import PhotozError
 
 Connection = duckdb.DuckDBPyConnection
+# By name, a callable and its return type.
+Udfs = Mapping[str, tuple[Any, str]]
 _registering = threading.Lock()
 
 
@@ -100,16 +102,17 @@ def writing(con: Connection) -> Iterator[None]:
         yield
 
 
-def register(con: Connection, functions: Mapping[str, tuple[Any, str]], *, vectorised: bool = True) -> None:
-    """Give a database UDFs, each a callable and its return type, unless another connection has.
+def register(con: Connection, on_chunks: Udfs, *, on_rows: Udfs | None = None) -> None:
+    """Give a database UDFs that take Arrow columns, and others that take values, unless another connection has.
 
     The callables must live for good: DuckDB crashes if one dies with the connection that registered it.
     """
-    options: Any = {"type": "arrow" if vectorised else "native", "null_handling": "special"}
     # On a cursor, since a rollback would remove a UDF but not free its name.
     with _registering, con.cursor() as cursor:
-        for name, (function, returns) in functions.items():
-            with suppress(duckdb.CatalogException):
-                cursor.create_function(name, function, None, cursor.sqltype(returns), **options)
+        for style, functions in (("arrow", on_chunks), ("native", on_rows or {})):
+            options: Any = {"type": style, "null_handling": "special"}
+            for name, (function, returns) in functions.items():
+                with suppress(duckdb.CatalogException):
+                    cursor.create_function(name, function, None, cursor.sqltype(returns), **options)
     if in_transaction(con) and not rows(con, "FROM duckdb_functions() WHERE function_name = ?", [name]):
         raise PhotozError("this transaction began before photozdb's functions were made. Commit it, and try again.")

@@ -87,7 +87,12 @@ def _by_model(function: str, numbers: np.ndarray, *arguments: pa.ChunkedArray) -
 
 @kernel(nogil=False)
 def _extremes(codes: np.ndarray) -> tuple[int, int]:
-    return codes.min(), codes.max()
+    # Loading a kernel that calls NumPy's own min() imports SciPy.
+    lowest = highest = codes[0]
+    for code in codes:
+        lowest = code if code < lowest else lowest
+        highest = code if code > highest else highest
+    return lowest, highest
 
 
 @kernel(nogil=False)
