@@ -61,23 +61,25 @@ def test_estimates_loaded_from_a_file_are_replaced_whole(sky):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda table: table.drop(columns="ebv"), "extinction is"),
+        (lambda table: table.drop(columns="ebv"), "--wise"),
+        (lambda table: table.rename(columns={"ebv": "au"}), "extinction is"),
         (lambda table: table.assign(w1=table.w1 + 2.7, w2=table.w2 + 3.3), 'WISE is "AB already'),
         (lambda table: table.assign(extra=1), "only one of them has the column extra"),
         (lambda table: table.assign(id="x"), "'id' is VARCHAR, not BIGINT"),
     ],
 )
-def test_append_refuses_a_file_that_reads_differently(sky, change, message):
+def test_append_refuses_a_file_that_reads_differently(bare, change, message):
+    photozdb.load(bare, rows(50, 2), name="sky")
     with pytest.raises(PhotozError, match=message):
-        photozdb.load(sky, [rows(30), change(rows(30))], name="sky", append=True)
-    assert one(sky, "SELECT count(*) FROM sky") == 1000
+        photozdb.load(bare, [rows(30), change(rows(30, 1))], name="sky", append=True)
+    assert one(bare, "SELECT count(*) FROM sky") == 50
 
 
-def test_append_widens_a_column_rather_than_round_its_values(con):
-    Path("a.csv").write_text("id,u,g,r,w1mpro\n1,20,19,18,-9999\n")
-    Path("b.csv").write_text("id,u,g,r,w1mpro\n2,20.5,19,18,15.6\n")
-    photozdb.load(con, "*.csv", name="t")
-    assert con.sql("SELECT u, w1mpro FROM t").fetchall() == [(20, -9999), (20.5, 15.6)]
+def test_append_widens_a_column_rather_than_round_its_values(bare):
+    Path("a.csv").write_text("id,u,g,r,i,z,w1mpro\n1,20,19,18,18,18,-9999\n")
+    Path("b.csv").write_text("id,u,g,r,i,z,w1mpro\n2,20.5,19,18,18,18,15.6\n")
+    photozdb.load(bare, "*.csv", name="t")
+    assert bare.sql("SELECT u, w1mpro FROM t").fetchall() == [(20, -9999), (20.5, 15.6)]
 
 
 def test_replace_may_read_the_catalog_it_replaces_but_never_a_users_table(sky):

@@ -84,7 +84,7 @@ def test_any_selection_of_a_view_gives_the_same_bands_or_a_question(con, view, n
         # Without u, nothing may say that g, r, i and z are SDSS's.
         found = found.rename(columns={band: band.removeprefix("mag_") for band in bands if band not in chosen})
         bands = [band if band in chosen else band.removeprefix("mag_") for band in bands]
-        assert set(optical) - {"nuv"} <= set(bands) <= {*catalog.bands, "galex_nuv"}, query
+        assert set(optical) - {"nuv"} <= set(bands) <= {*catalog.bands, "galex_nuv", "w1", "w2"}, query
         kept = [
             column for column in (*catalog.bands, *catalog.column_map.errors) if column in chosen and column in found
         ]

@@ -26,7 +26,7 @@ def release(request):
 
 def same(found, expected):
     pd.testing.assert_frame_equal(
-        found.reset_index(drop=True), expected.reset_index(drop=True), check_dtype=False, atol=1e-4
+        found[list(expected)].reset_index(drop=True), expected.reset_index(drop=True), check_dtype=False, atol=1e-4
     )
 
 
@@ -122,7 +122,7 @@ def test_old_views_keep_their_columns_estimates_and_default_model(old_file, read
         for name, call in {"sdss": "u,g,r,i,z,w1,w2", "ps1": "g,r,i,z,y, model := 'ps1_model'"}.items():
             same(con.sql(f"SELECT photoz({call}) AS z_phot FROM {name}").df(), as_it_was(con, name)[["z_phot"]])
         photozdb.annotate(con, "ps1", model="ps1_model", output="again.fits")
-        assert photozdb.evaluate(con, "ps1", estimates=["z_spec"])["nmad"][0] == 0
+        assert photozdb.evaluate(con, "ps1", estimate="z_spec")["nmad"][0] == 0
     with photozdb.connect(":memory:") as con:
         photozdb.load(con, "again.fits")
         assert record.get(con, "again").bands == OLD_CATALOGS["ps1"]

@@ -128,7 +128,7 @@ def _curve(path: str) -> Curve:
     from astropy.io import ascii
 
     try:
-        waves, responses, *_ = ascii.read(Path(path).expanduser()).itercols()
+        waves, responses, *_ = ascii.read(Path(path).expanduser().read_text().splitlines()).itercols()
         curve = np.array([waves.quantity.to_value("Angstrom") if waves.unit else waves, responses], float)
     except (OSError, ValueError) as error:
         raise PhotozError(

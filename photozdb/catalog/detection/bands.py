@@ -63,17 +63,17 @@ def _shown(probe: Probe, metadata: dict[str, Any], survey: BandSet) -> list[Band
     wise = layouts.bands_of(probe, _BARE_WISE, Options())
     if "bands" in metadata:
         return [*views.listed(probe, metadata), wise.without(set(wise.names) - set(metadata["bands"]))]
-    coloured = views.with_colours(probe) if probe.find("ebv_applied") else []
-    own_bands = [*metadata.get("own_bands", ()), *coloured]
+    mark = probe.find("ebv_applied")
+    own_bands = [*metadata.get("own_bands", ()), *(views.with_colours(probe) if mark else ())]
     sets = views.whole_names(probe, own_bands)
     bare = views.bare_names(probe, survey)
     if len(bare.columns) >= _FEWEST_BANDS and len(bare.columns) >= len(survey.columns) * survey.layout.mixes:
         sets.insert(0, bare)
-    unknown, is_alone = views.of_unknown_filters(probe), not any(bands.is_optical for bands in sets)
-    if set(unknown.names) & set(own_bands) or (is_alone and probe.find("ebv_applied")):
-        sets.append(unknown)
-    if len(survey.columns) < _FEWEST_BANDS and not any(bands.is_optical for bands in sets):
+    if (mark or len(survey.columns) < _FEWEST_BANDS) and not any(bands.is_optical for bands in sets):
         sets += views.own_names(probe, views.with_one_prefix(probe))
+    unknown = views.of_unknown_filters(probe)
+    if set(unknown.names) & set(own_bands) or (mark and not any(bands.is_optical for bands in sets)):
+        sets.append(unknown)
     return [*sets, wise]
 
 

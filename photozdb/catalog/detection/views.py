@@ -12,7 +12,7 @@ from photozdb.catalog.detection.layouts import BARE, BandSet
 from photozdb.catalog.detection.probe import Column, Probe, median
 from photozdb.catalog.options import Options
 from photozdb.photometry.bands import FILTER_SETS, KNOWN, PLAIN, UNKNOWN_FILTERS, band_name, colour_name, short_name
-from photozdb.photometry.surveys import Layout
+from photozdb.photometry.surveys import Layout, published_band
 
 WHOLE = Layout("whole band names", errors=["{column}_err"])
 _UNKNOWN = {short: band_name(short, None) for short in PLAIN}
@@ -47,7 +47,10 @@ def of_unknown_filters(probe: Probe) -> BandSet:
 
 
 def with_colours(probe: Probe) -> list[str]:
-    """The columns that the table has a colour of: `a` and `b` beside `a_b`, which is their difference."""
+    """The columns that the table has a colour of: `a` and `b` beside `a_b`, which is their difference.
+
+    `mine_g` brings `mine_r` with it.
+    """
     present, bands = set(probe.names), []
     for colour in probe.names:
         for cut in (match.start() for match in re.finditer("_", colour)):
@@ -56,6 +59,9 @@ def with_colours(probe: Probe) -> list[str]:
                 is_own = {blue, red} <= present and not {blue, red} <= {*KNOWN, *PLAIN}
                 if is_own and not _differs(probe, *map(probe.find, (colour, blue, red))):
                     bands += [blue, red]
+    prefixes = {band.rpartition("_")[0] for band in bands if short_name(band) in PLAIN} - {""}
+    if siblings := {f"{prefix}_{short}" for prefix in prefixes for short in PLAIN} & present - set(bands):
+        return [name for name in probe.names if name in siblings or name in bands]
     return list(dict.fromkeys(bands))
 
 
@@ -81,9 +87,9 @@ def with_one_prefix(probe: Probe) -> list[str]:
     by_prefix = defaultdict(list)
     for column in probe.columns:
         if match := re.fullmatch(
-            rf"((?!raw_|.*(?:flux|err|ivar|depth))[a-z][a-z\d_]*)_[{''.join(PLAIN)}]", column.label
+            rf"((?!raw_|mag_|.*(?:flux|err|ivar|depth))[a-z][a-z\d_]*)_[{''.join(PLAIN)}]", column.label
         ):
-            by_prefix[match[1]].append(column)
+            by_prefix[match[1]] += [] if published_band(column.label) else [column]
     runs = [run for run in by_prefix.values() if len(run) >= 3 and layouts.holds_magnitudes(probe, run)]
     return [column.label for column in runs[0]] if len(runs) == 1 else []
 
