@@ -1,6 +1,8 @@
 """Errors and warnings that were worded for DuckDB's SQL or the command line, in ADQL's terms."""
 
+import difflib
 import re
+from collections.abc import Iterable
 from itertools import filterfalse
 
 from sqlglot.tokens import Token, TokenType
@@ -21,10 +23,11 @@ _ADVICE = {
     r"z_min :=": estimators.usage("photoz_prob"),
     r"--filters|--column|\bload\b": "Pass the alias of a catalog or an upload that has the model's bands.",
 }
+_NOT_FOUND = 'column "{word}" not found'
 # DuckDB's commonest complaints, and ours for each. The group `word` is the place to mark.
 _COMPLAINTS = {
-    r'Referenced column "(?P<word>.+?)" (?:was )?not found': 'column "{word}" not found.',
-    r'"(?P<table>[^"]+)" does not have a column named "(?P<word>.+?)"': 'column "{word}" not found in {table}.',
+    r'Referenced column "(?P<word>.+?)" (?:was )?not found': f"{_NOT_FOUND}.",
+    r'"(?P<table>[^"]+)" does not have a column named "(?P<word>.+?)"': _NOT_FOUND + " in {table}.",
     r'Referenced table "(?P<word>.+?)" not found': 'no table after FROM is called "{word}". Use its alias.',
     r'Ambiguous reference to column name "(?P<word>.+?)"': 'two tables have a column "{word}". Put an alias before it.',
     r'column "(?P<word>.+?)" must appear in the GROUP BY': 'column "{word}" must be in GROUP BY, or in an aggregate.',
@@ -49,15 +52,13 @@ def reworded(text: str) -> str:
     return f"{kept} {advice}".strip()
 
 
-def explained(error: Exception, query: str) -> QueryError:
-    """What DuckDB, or a function that it called, said of a query's translation."""
+def explained(error: Exception, query: str, columns: Iterable[str] = ()) -> QueryError:
+    """What DuckDB, or a function that it called, said of a query's translation. `columns` are its tables'."""
     text, words = one_line(error)[:1000], ADQL().tokenize(query)
     for pattern, complaint in _COMPLAINTS.items():
         if match := re.search(pattern, text):
-            candidates = re.findall(
-                r'"(?:\w+\.)?([^_"][^"]*)"', str(error).partition("Candidate bindings:")[2].partition("\n")[0]
-            )
-            hint = f" Did you mean {' or '.join(dict.fromkeys(candidates[:3]))}?" if candidates else ""
+            close = difflib.get_close_matches(match["word"].lower(), set(map(str.lower, columns)), cutoff=0.7)
+            hint = f" Did you mean {' or '.join(close)}?" if close and complaint.startswith(_NOT_FOUND) else ""
             return QueryError(complaint.format(**match.groupdict()) + hint, _first(words, match["word"]))
     ours, is_duckdbs = re.subn(r"^\w[\w ]* Error: ", "", text)
     calls = [word for word in words if word.text.lower() in estimators.ESTIMATORS]

@@ -45,7 +45,7 @@ ESTIMATORS = {
         ("z_min", "z_max"),
     ),
     "photoz_pdf": Estimator(
-        "p(z) per unit z, at the redshifts of photoz_grid()", "stat.probability", "photoz_pdf", returns="REAL[]"
+        "p(z) per unit z, at the redshifts of photoz_grid()", "stat.probability", "photoz_pdf", returns="REAL ARRAY"
     ),
     "photoz_draw": Estimator(
         "A draw from p(z), the same for the same row and seed", _Z.ucd, "photoz_draw", "", ("seed",)

@@ -39,7 +39,7 @@ def application(con: Connection, names: Sequence[str], limits: Limits) -> Iterat
         catalogs = [holdings.table(con, catalog, features) for catalog in chosen]
         tap_schema = tapschema.describing(catalogs)
         suggestions = [examples.Suggestion.of(models, table) for table in catalogs]
-        queries = examples.queries(suggestions)
+        queries = examples.queries(suggestions, by_row=False)
 
         def engine(size: int) -> closing[Engine]:
             readers = [UploadReader(Path(tempfile.mkdtemp(dir=folder)), limits, features) for _ in range(size)]
@@ -64,7 +64,7 @@ def application(con: Connection, names: Sequence[str], limits: Limits) -> Iterat
 
             app.include_router(uws.routes(jobs, limits))
             app.include_router(_descriptions(tap_schema, declarations.functions(signatures), queries, limits))
-            app.include_router(portal.routes(for_queries, models, suggestions, queries, limits))
+            app.include_router(portal.routes(for_queries, models, suggestions, limits))
             app.mount("/page", StaticFiles(directory=portal.PAGE))
             yield app
 

@@ -24,13 +24,16 @@ class Function:
 
     @property
     def forms(self) -> list[str]:
-        typed = [f"{name} {_TYPES.get(name, 'DOUBLE')}" for name in self.parameters]
+        # TOPCAT ignores a form that has an underscore in a parameter's name.
+        typed = [f"{name.replace('_', '')} {_TYPES.get(name, 'DOUBLE')}" for name in self.parameters]
         counts = range(len(typed) if self.required is None else self.required, len(typed) + 1)
         return [f"{self.name}({', '.join(typed[:count])}) -> {self.returns}" for count in counts]
 
 
 OTHERS = (
-    Function("photoz_grid", ["model"], "The redshifts at which photoz_pdf is sampled; model is optional", 0, "REAL[]"),
+    Function(
+        "photoz_grid", ["model"], "The redshifts at which photoz_pdf is sampled; model is optional", 0, "REAL ARRAY"
+    ),
     Function(
         "ab",
         ["band", "magnitude", "ebv", "filters"],
@@ -45,6 +48,8 @@ OTHERS = (
     ),
     Function("bit_and", ["flag", "mask"], "The bits that are set in both", returns="BIGINT"),
     Function("bit_or", ["flag", "mask"], "The bits that are set in either", returns="BIGINT"),
+    # Not as ADQL 2.1's feature adql-conditional, which validators of STILTS 3.4.7's age report as an error.
+    Function("COALESCE", ["x", "otherwise"], "The first of its arguments that is not NULL"),
     Function("median", ["x"], "Aggregate: the median"),
     Function("stddev", ["x"], "Aggregate: the sample standard deviation"),
 )
@@ -57,7 +62,7 @@ def functions(signatures: Iterable[Signature]) -> dict[str, str]:
         for count in range(len(signature.optional) + 1):
             bands = [band for band in signature.bands if band not in signature.optional[count:]]
             by_count.setdefault(len(bands), bands)
-    inputs = {"It takes the bands and their errors from the row of a table's alias.": [["table_alias"]]}
+    inputs = {"It takes the bands and their errors from the row of a table's alias.": [["alias"]]}
     inputs["Magnitudes are AB, with extinction removed."] = [by_count[count] for count in sorted(by_count)]
     estimators = [
         Function(name, [*model, *each.leading, *last], f"{each.description}. {meaning}", returns=each.returns)

@@ -1,20 +1,20 @@
 """Queries that work on this service's own tables, for the page and for TAP clients."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from photozdb.catalog.column_map import ROLES
 from photozdb.database.registry import Entry
 from photozdb.database.session import Session
 from photozdb.errors import PhotozError
 from photozdb.formats.metadata import free_name
 from photozdb.model import built_in
 from photozdb.service.holdings import Table
-from photozdb.service.tapschema import table_name
+from photozdb.service.tapschema import adql_name, table_name
 from photozdb.sqltext import literal
 
-_ROLES = ("id", "ra", "dec", "z_spec")
-# The outputs that are worth a column at first sight.
-_SHOWN = ("odds", "p_star", "p_galaxy", "p_quasar", "flag")
+# The roles and outputs that are worth a column at first sight, as the lines of a select list.
+_SHOWN = (("id", "z", "z_spec", "odds"), ("p_star", "p_galaxy", "p_quasar"), ("ra", "dec", "flag"))
 
 
 @dataclass(frozen=True)
@@ -45,40 +45,47 @@ class Suggestion:
     def source(self) -> str:
         return f"{table_name(self.table)} AS {self.alias}"
 
-    def call(self, function: str, *leading: str) -> str:
+    def call(self, function: str, *arguments: str) -> str:
         model = [literal(self.entry.name)] if self.entry and self.is_named else []
-        return f"{function}({', '.join([*model, *leading, self.alias])})"
+        return f"{function}({', '.join([*model, *arguments])})"
 
     @property
     def selected(self) -> str:
         """A select list of each object's roles and estimates, or of everything if no model fits."""
         if self.entry is None:
             return f"{self.alias}.*"
-        roles = [f"{self.alias}.{role}" for role in _ROLES if role in self.table.loaded]
         fields = [output.field for output in self.entry.signature.outputs]
-        calls = [f"{self.call('photoz')} AS z_estimate"]
-        calls += [f"{self.call(f'photoz_{field}')} AS {field}" for field in _SHOWN if field in fields]
-        pairs = [", ".join(calls[start : start + 2]) for start in range(0, len(calls), 2)]
-        return ",\n  ".join([", ".join(roles) or f"{self.alias}.*", *pairs])
+        items = {role: f"{self.alias}.{role}" for role in ROLES if role in self.table.loaded}
+        items |= {field: f"{self.call(f'photoz_{field}', self.alias)} AS {field}" for field in fields}
+        items["z"] = f"{self.call('photoz', self.alias)} AS z_estimate"
+        lines = [", ".join(items[name] for name in line if name in items) for line in _SHOWN]
+        # With no id, a row is known by its own columns.
+        return ",\n  ".join(filter(None, [*lines, f"{self.alias}.*" * ("id" not in items)]))
 
 
-def queries(suggestions: Sequence[Suggestion]) -> dict[str, str]:
-    """By title, for the first catalog that a model fits."""
+def queries(suggestions: Sequence[Suggestion], *, by_row: bool) -> dict[str, str]:
+    """By title, for the first catalog that a model fits. TAP clients' validators do not know the row form."""
     examples = {}
     for best in sorted(suggestions, key=lambda suggestion: (not suggestion.entry, suggestion.is_named))[:1]:
-        roles = ", ".join(role for role in _ROLES if role in best.table.columns.names) or "*"
-        if best.entry:
-            examples["Photometric redshifts"] = f"SELECT TOP 100 {best.selected}\nFROM {best.source}"
-        if best.entry and best.entry.signature.has_density:
-            examples["Likeliest beyond z = 3"] = (
-                f"SELECT TOP 100 {roles}, {best.call('photoz_prob', '3', 'NULL')} AS p_beyond_3\n"
-                f"FROM {best.source}\nWHERE BIT_AND({best.call('photoz_flag')}, 96) = 0\nORDER BY p_beyond_3 DESC"
-            )
-        examples["First rows"] = f"SELECT TOP 20 *\nFROM {table_name(best.table)}"
+        table, columns = table_name(best.table), best.table.columns.names
+        roles = ", ".join(role for role in ROLES if role in columns) or adql_name(columns[0])
+        if best.entry and (by_row or not best.entry.signature.lacking(columns)):
+            # TOPCAT's validator finds the form of a call with three bands only if it names its model.
+            best, signature = replace(best, is_named=best.is_named or not by_row), best.entry.signature
+            inputs = [best.alias] if by_row else [adql_name(band) for band in signature.bands if band in columns]
+            selected = best.selected if by_row else f"{roles}, {best.call('photoz', *inputs)} AS z_estimate"
+            examples["Photometric redshifts"] = f"SELECT TOP 100 {selected}\nFROM {best.source}"
+            if signature.has_density:
+                examples["Likeliest from z = 3 to 4"] = (
+                    f"SELECT TOP 100 {roles}, {best.call('photoz_prob', '3', '4', *inputs)} AS p\n"
+                    f"FROM {best.source}\nWHERE BIT_AND({best.call('photoz_flag', *inputs)}, 96) = 0\nORDER BY p DESC"
+                )
+        examples["First rows"] = f"SELECT TOP 20 *\nFROM {table}"
         if best.table.position:
-            cone = "CIRCLE('ICRS', {:.3f}, {:.3f}, 1)".format(*best.table.position)
-            inside = f"1 = CONTAINS(POINT('ICRS', ra, dec), {cone})"
-            examples["Cone search"] = f"SELECT TOP 100 {roles}\nFROM {table_name(best.table)}\nWHERE {inside}"
+            inside = "1 = CONTAINS(POINT('ICRS', ra, dec), CIRCLE('ICRS', {:.3f}, {:.3f}, 1))".format(
+                *best.table.position
+            )
+            examples["Cone search"] = f"SELECT TOP 100 {roles}\nFROM {table}\nWHERE {inside}"
     model = literal(built_in.for_bands("ugriz", "the example"))
     examples["SDSS magnitudes"] = (
         f"SELECT TOP 1 photoz({model}, 19.5, 19.2, 19.1, 19.0, 18.9) AS z_estimate\nFROM TAP_SCHEMA.schemas"

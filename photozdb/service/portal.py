@@ -22,7 +22,7 @@ from photozdb.photometry.bands import FILTER_SETS, PLAIN, error_name
 from photozdb.photometry.kinds import KINDS
 from photozdb.service import declarations, parameters, results
 from photozdb.service.engine import Engine
-from photozdb.service.examples import Suggestion
+from photozdb.service.examples import Suggestion, queries
 from photozdb.service.holdings import ON_THE_SKY
 from photozdb.service.limits import Limits, Refusal
 from photozdb.service.tapschema import adql_name, table_name
@@ -66,7 +66,9 @@ def _model(session: Session, entry: Entry) -> dict[str, Any]:
 def _functions() -> dict[str, str]:
     ours = {f"{name}({', '.join([*each.leading, 's'])})": each.description for name, each in ESTIMATORS.items()}
     ours |= {each.call: each.description for each in declarations.OTHERS}
-    standard = [name.upper() for name in functions.NAMES if not any(call.startswith(f"{name}(") for call in ours)]
+    standard = [
+        name.upper() for name in functions.NAMES if not any(call.lower().startswith(f"{name}(") for call in ours)
+    ]
     return ours | {
         "FROM xmatch('a', 'b', arcsec)": "Each row of a, with its nearest row of b",
         "FROM photoz_metrics('a', z_spec, z_phot)": "The scores of some estimates",
@@ -81,16 +83,14 @@ def _numbers(text: str) -> dict[str, float]:
         raise PhotozError('inputs is not a JSON object of numbers. Write it as {"g": 19.2}.') from error
 
 
-def routes(
-    engine: Engine, session: Session, suggestions: Sequence[Suggestion], examples: dict[str, str], limits: Limits
-) -> APIRouter:
+def routes(engine: Engine, session: Session, suggestions: Sequence[Suggestion], limits: Limits) -> APIRouter:
     router = APIRouter()
     catalogs = {table_name(suggestion.table): suggestion.table for suggestion in suggestions}
     coverages: dict[str, list[list[float]]] = {}
     holdings = {
         "tables": [*map(_catalog, suggestions)],
         "models": [_model(session, entry) for entry in session.entries],
-        "examples": examples,
+        "examples": queries(suggestions, by_row=True),
         "functions": _functions(),
         "flag_description": ESTIMATORS["photoz_flag"].description,
         "filters": [name for name, bands in FILTER_SETS.items() if bands.keys() & PLAIN],

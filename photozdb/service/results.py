@@ -73,7 +73,8 @@ def _call_notes(column: pa.Field, function: str) -> pa.Field:
 
 def described(con: Connection, schema: pa.Schema, query: Admitted, models: list[dict[str, object]]) -> pa.Schema:
     """With distinct names, each column's unit and meaning where they are certain, and the models that were used."""
-    tables = {name: table.columns for table in query.tables for name in (table.relation, table.loaded_relation)}
+    tables = {table.relation: table.columns for table in query.tables}
+    tables |= {table.loaded_relation: table.columns.append(pa.field(LOADED, pa.null())) for table in query.tables}
     noted = notes.described_query(con, query.sql, schema, tables=tables)
     columns = [
         _call_notes(column, query.calls.get(column.name.lower(), "")).with_name(name)

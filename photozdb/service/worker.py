@@ -3,7 +3,7 @@
 import logging
 import re
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import IO, Any
 
@@ -61,7 +61,7 @@ class Worker:
                 )
 
     def read(self, query: Query, stop: Stop) -> list[Upload]:
-        with self._explaining(query.adql, stop):
+        with self._explaining(stop):
             return [self._reader.read(name, file, query.layout, stop.check) for name, file in query.uploads.items()]
 
     def answer(self, query: Query, sink: IO[bytes], stop: Stop) -> results.Outcome:
@@ -69,10 +69,12 @@ class Worker:
         outcome = results.Outcome(warnings=[notice for upload in uploads for notice in upload.contents.notices])
         self._session.warn_with(lambda message: outcome.warnings.append(advice.reworded(message)))
         relations = {name: content for upload in uploads for name, content in upload.relations.items()}
-        with self._explaining(query.adql, stop), self._holding(relations), self._session.recording() as used:
+        with self._explaining(stop):
             published = self._published + [upload.table for upload in uploads]
             admitted = guard.admit(query.adql, published, with_objects=query.with_objects)
-            stop.check()
+        stop.check()
+        columns = [name for table in admitted.tables for name in table.columns.names]
+        with self._explaining(stop, query.adql, columns), self._holding(relations), self._session.recording() as used:
             relation = self.cursor.sql(admitted.sql)
             if query.maxrec is not None and query.maxrec <= _FEW_ROWS:
                 relation = relation.limit(query.maxrec + 1)
@@ -117,7 +119,7 @@ class Worker:
                     names.pop()
 
     @contextmanager
-    def _explaining(self, adql: str, stop: Stop) -> Iterator[None]:
+    def _explaining(self, stop: Stop, adql: str = "", columns: Sequence[str] = ()) -> Iterator[None]:
         """Turn any failure into an error that is fit for a client."""
         try:
             yield
@@ -136,7 +138,7 @@ class Worker:
                 if isinstance(error, PhotozError | ValueError):
                     raise PhotozError(text[:1000]) from error
                 if PhotozError.__name__ in str(error) or _MISTAKE.match(text):
-                    raise advice.explained(error, adql) from error
+                    raise advice.explained(error, adql, columns) from error
             _log.error("A query failed: %s: %s", type(error).__name__, error)
             raise Refusal("the service failed to answer. Its log has the cause: tell its operator.", 500) from error
 

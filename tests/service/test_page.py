@@ -1,5 +1,6 @@
 """The query page, in Chromium."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -58,7 +59,7 @@ def test_a_search_finds_an_object_and_a_click_shows_it(page, direct):
     page.press("#position", "Enter")
     expect(page.locator("#results tbody tr")).to_contain_text([str(name)])
     page.click("#results tbody tr")
-    expect(page.locator(".headline")).to_contain_text(f"z = {z_phot:.3f} Object {name}")
+    expect(page.locator(".headline")).to_contain_text(re.compile(f"z = {z_phot:.3f} .* Object {name}"))
     expect(page.locator("#answer dt")).to_contain_text(["odds", "second peak", "star", "galaxy", "quasar"])
     expect(page.locator("#answer figcaption span")).to_contain_text(["p(z)", "estimate", "central 68%"])
 

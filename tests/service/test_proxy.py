@@ -56,7 +56,9 @@ def test_clients_are_given_the_proxys_address(proxies):
     assert set(re.findall(r"http://127[\d.:]+", proxy.http.get("/tap/capabilities").text)) == {proxy.url}
     # Larger than nginx takes by default.
     Table({"a": np.arange(150_000)}).write("mine.fits")
-    job = proxy.tap.submit_job("SELECT COUNT(*) AS n FROM TAP_UPLOAD.mine", uploads={"mine": io.BytesIO(Path("mine.fits").read_bytes())})
+    job = proxy.tap.submit_job(
+        "SELECT COUNT(*) AS n FROM TAP_UPLOAD.mine", uploads={"mine": io.BytesIO(Path("mine.fits").read_bytes())}
+    )
     assert job.run().wait().fetch_result()["n"][0] == 150_000
     assert job.url.startswith(proxy.url)
     assert job.result_uri.startswith(proxy.url)

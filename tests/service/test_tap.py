@@ -98,7 +98,8 @@ def test_a_database_of_the_first_release_is_served_unchanged(embedded):
     with embedded("old.duckdb") as service:
         holdings = service.http.get("/holdings").json()
         assert all(service.sync(query).is_success for query in holdings["examples"].values())
-        query = f"SELECT photoz(s), photoz(u, g, r, i, z, w1, w2) FROM {holdings['tables'][0]['name']} AS s"
+        assert {table["model"] for table in holdings["tables"]} == {"mdn@1"}
+        query = "SELECT photoz(s), photoz(u, g, r, i, z, w1, w2) FROM sky AS s"
         by_row, by_bands = pq.read_table(io.BytesIO(service.sync(query, FORMAT="parquet").content)).columns
         assert by_row == by_bands
         assert by_row.null_count < len(by_row)
@@ -137,8 +138,9 @@ def test_only_the_chosen_catalogs_are_described(service, archive):
 def test_functions_and_limits_are_declared_and_examples_run(service):
     tap = service.tap
     language = tap.get_tap_capability().get_adql()
-    assert all(language.get_udf(name) for name in [*ESTIMATORS, "ab", "nanomaggies", "photoz_grid", "bit_and"])
-    assert language.get_feature("ivo://ivoa.net/std/TAPRegExt#features-adql-conditional", "COALESCE")
+    assert all(
+        language.get_udf(name) for name in [*ESTIMATORS, "ab", "nanomaggies", "photoz_grid", "bit_and", "coalesce"]
+    )
     assert tap.hardlimit == 10_000_000
     assert [len(example.execute()) > 0 for example in tap.examples] == [True] * 6
 

@@ -19,7 +19,13 @@ export function answer(estimates, { model, kind, inputs, id }) {
 
   const kinds = model.kinds.length > 1 ? model.kinds : [];
   const assumed = kind || model.kinds.filter((name) => name !== "star").join(" or a ");
-  const context = [id && `Object ${id}`, assumed && `if it is a ${assumed}`, `by ${model.reference}`].filter(Boolean);
+  const likeliest = kinds.find((name) => estimates[`p_${name}`] > 0.5);
+  const context = [
+    assumed && `if it is a ${assumed}.`,
+    kinds.length && (likeliest ? `It looks like a ${likeliest}.` : "Its kind is unclear."),
+    id && `Object ${id}.`,
+    `Model ${model.reference}.`,
+  ].filter(Boolean);
   const facts = [
     pdf && ["68% interval", `${z_lo.toFixed(3)} to ${z_hi.toFixed(3)}`],
     pdf && ["odds", `${percent(odds)} of p(z) lies within 0.1(1+z) of it`],
@@ -29,7 +35,7 @@ export function answer(estimates, { model, kind, inputs, id }) {
     !pdf && ["p(z)", `not given by the method ${model.method}`],
   ];
   return [
-    element("p", { className: "headline" }, `z = ${z.toFixed(3)} `, element("span", { className: "faint" }, context.join(", "))),
+    element("p", { className: "headline" }, `z = ${z.toFixed(3)} `, element("span", { className: "faint" }, context.join(" "))),
     pdf && plot(estimates),
     element("dl", {}, ...definitions(facts.filter(Boolean))),
     flagList,

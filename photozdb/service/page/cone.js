@@ -41,7 +41,7 @@ function showCatalog({ name, description, position }) {
     if (!position) return report($("map-caption"), "This catalog has no positions.");
     const coverage = await json(`coverage?${new URLSearchParams({ table: name })}`, { signal });
     $("map").replaceChildren(skyMap(coverage, suggest));
-    report($("map-caption"), `Where ${name} has objects. Click the map for the position of one.`);
+    report($("map-caption"), "The catalog’s coverage. Click to pick a position.");
   });
 }
 
@@ -51,11 +51,12 @@ function search({ name, position, alias, selected }) {
   const [radius, unit] = [parseNumber($("radius").value, "the radius"), $("radius-unit").value];
   if (!(radius > 0)) throw new Error("the radius must be above 0.");
   const distance = `DISTANCE(ra, dec, ${centre})`;
+  const scale = (operator) => (unit === "deg" ? "" : ` ${operator} ${PER_DEGREE[unit]}`);
   return [
-    `SELECT ${PER_DEGREE[unit]} * ${distance} AS separation_${unit},`.replace(" 1 * ", " "),
+    `SELECT ${distance}${scale("*")} AS ${unit},`,
     `  ${selected}`,
     `FROM ${name} AS ${alias}`,
-    `WHERE ${distance} <= ${radius}${unit === "deg" ? "" : ` / ${PER_DEGREE[unit]}`}`,
+    `WHERE ${distance} <= ${radius}${scale("/")}`,
     "ORDER BY 1",
   ].join("\n");
 }

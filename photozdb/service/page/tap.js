@@ -43,6 +43,7 @@ function table(xml) {
   const every = [...votable.querySelectorAll("FIELD")].map((field) => ({
     name: field.getAttribute("name"),
     unit: field.getAttribute("unit"),
+    ucd: field.getAttribute("ucd"),
     datatype: field.getAttribute("datatype"),
     isArray: field.hasAttribute("arraysize"),
     description: field.textContent,

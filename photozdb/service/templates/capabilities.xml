@@ -5,7 +5,6 @@
   "adql-sets": "UNION EXCEPT INTERSECT",
   "adql-common-table": "WITH",
   "adql-type": "CAST",
-  "adql-conditional": "COALESCE",
   "adql-offset": "OFFSET",
 } %}
 {% macro limit(name, most, unit="") %}
