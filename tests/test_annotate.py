@@ -110,7 +110,7 @@ def test_an_update_of_any_input_brings_fresh_estimates(con):
     photozdb.annotate(con, "t", model=QUASARS)
     con.execute("UPDATE mine SET z_spec = 1")
     assert photozdb.annotate(con, "t", model=QUASARS) == 0
-    for change in ("u = u + 1", "ebv = 0.4", "g = NULL", "z_phot = 9"):
+    for change in ("u = u + 1", "ebv = 0.4", "g = NULL"):
         con.execute(f"UPDATE mine SET {change} WHERE rowid = 3")
         assert stale(con, "t") == 1
         assert photozdb.annotate(con, "t", model=QUASARS) > 0

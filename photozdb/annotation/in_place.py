@@ -31,14 +31,14 @@ def annotate(con: Connection, catalog: Catalog, annotator: Annotator, *, again: 
     inputs = ", ".join(f"TRY_CAST({sql[name]} AS DOUBLE)" for name in annotator.bound)
     kind = annotator.select(sql.__getitem__)[-1]
     call = f"_photoz_full(CAST({key} AS BIGINT) + {kind}, row({inputs}))"
-    # Every annotated row has a flag, even one with no estimate.
-    flag = quote(f"{annotator.prefix}_flag")
     read = [*(stored[place] for place in column_map.inputs(mapped)), *(name for name in sql if name not in mapped)]
-    hashed = ", ".join([literal(inputs), *map(quote, [annotator.prefix, *read])])
+    hashed = ", ".join([literal(inputs), "rowid", *map(quote, read)])
+    # Every annotated row has a flag, even one with no estimate.
+    is_new = f"{quote(f'{annotator.prefix}_flag')} IS NULL"
 
-    def annotation() -> dict[str, object]:
-        """With a checksum of the annotated rows, which any later change to their inputs changes."""
-        checksum = value(con, f"SELECT sum(hash({hashed})) FROM {table} WHERE {flag} NOTNULL")
+    def annotation(where: str) -> dict[str, object]:
+        """With a checksum of some rows' inputs, by which a later run knows that they have not changed."""
+        checksum = value(con, f"SELECT sum(hash({hashed})) FROM {table} WHERE {where}")
         return annotator.annotation | {"checksum": str(checksum)}
 
     with (
@@ -49,16 +49,15 @@ def annotate(con: Connection, catalog: Catalog, annotator: Annotator, *, again: 
     ):
         others = {key: each for key, each in catalog.annotations.items() if key.lower() != annotator.prefix.lower()}
         earlier = _earlier_columns(con, catalog, path, annotator)
-        is_continued = (
-            not again and set(earlier) == annotator.outputs.keys() and annotation() in catalog.annotations.values()
-        )
+        has_columns = set(earlier) == annotator.outputs.keys() and not again
+        is_continued = has_columns and catalog.annotations.get(annotator.prefix) == annotation(f"NOT {is_new}")
         if not is_continued:
             _make_columns(con, path, annotator, earlier)
         assignments = ", ".join(f"{quote(name)} = ({call}).{out.field}" for name, out in annotator.outputs.items())
-        where = f"WHERE {flag} IS NULL" if is_continued else ""
-        count = progress.execute(con, f"UPDATE {table} SET {assignments} {where}", "Annotating")
+        where = is_new if is_continued else "true"
+        count = progress.execute(con, f"UPDATE {table} SET {assignments} WHERE {where}", "Annotating")
         if count or not is_continued:
-            catalog = replace(catalog, annotations=others | {annotator.prefix: annotation()})
+            catalog = replace(catalog, annotations=others | {annotator.prefix: annotation("true")})
             record.save(con, catalog)
             view.create(con, catalog)
     return count
