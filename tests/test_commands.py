@@ -137,8 +137,9 @@ def test_vega_magnitudes_give_one_warning_line(loaded):
 
 
 def test_a_files_text_cannot_drive_the_terminal(cli):
-    Path("t.csv").write_text("id,Z,z,\x1b[2JQSO,\x1b[2Jqso\n1,1,1,1,\x1b[2JQSO\n")
-    for shown in (cli("load", "t.csv", color=True).stderr, cli("sql", "FROM t", color=True).stdout):
+    Path("t.csv").write_text("\x1b[2JQSO,class\n1,\x1b[2JQSO\n")
+    loaded = cli("load", "t.csv", "--column", "id=\x1b[2JQSO", color=True)
+    for shown in (loaded.stderr, cli("sql", "FROM t", color=True).stdout):
         assert "\\x1b[2JQSO" in shown and "\x1b" not in shown
 
 
