@@ -132,7 +132,7 @@ def large(folder):
     )
     # On rows in memory, so that reading them is not counted twice.
     con.execute("CREATE TABLE tenth AS SELECT u,g,r,i,z,w1,w2 FROM sky LIMIT 10_000_000")
-    estimating = 10 * best(lambda: con.sql(f"SELECT sum(photoz_full(tenth).odds) FROM tenth").fetchall())[0]
+    estimating = 10 * best(lambda: con.sql("SELECT sum(photoz_full(tenth).odds) FROM tenth").fetchall())[0]
     detail = f"{ours:.0f} s against {copying:.0f} + {estimating:.0f} s"
     report("100 million rows: time / (COPY + photoz_full)", ours / (copying + estimating), at_most=1.3, detail=detail)
 

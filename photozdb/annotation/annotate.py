@@ -77,6 +77,10 @@ def annotate(
         annotator.tell_lacking()
         if model is None:
             annotator.check_objects(lambda: rows.sample(annotator))
+        if is_in_place:
+            # SQL does the rows, so its counter serves for p(z) too.
+            models.warn_with(None)
+            annotator.flag_counter = models.flag_counter
         if pdf is not None:
             count = _write_pdf(rows, annotator, stack.enter_context(files.atomic(pdf, overwrite=overwrite)))
         if output is not None:

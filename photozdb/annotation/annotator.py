@@ -84,18 +84,15 @@ class Annotator:
         self.reference = f"{self.name}@{annotation['version']}"
         self.outputs = {prefix + out.suffix: out for out in model.signature.outputs if out.suffix is not None}
         self.flag_counter = FlagCounter()
-        self._binding = model.signature.bind(bound, self.name, label)
+        self.binding = model.signature.bind(bound, self.name, label)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (self.model.to_bytes(), self.bound, self.prefix, self.annotation, self.filters, self.label)
 
-    def kind_sql(self, sql_of: SqlOf) -> str:
-        return sql_of(self.kind) if self.kind_column else literal(self.kind) if self.kind else "NULL"
-
     def select(self, sql_of: SqlOf) -> list[str]:
         """The model's inputs, then the kind."""
-        inputs = [f"TRY_CAST({sql_of(name) if name else 'NULL'} AS DOUBLE)" for name in self._binding.columns]
-        return [*inputs, kinds.code_sql(self.kind_sql(sql_of))]
+        inputs = [f"TRY_CAST({sql_of(name) if name else 'NULL'} AS DOUBLE)" for name in self.binding.columns]
+        return [*inputs, kinds.code_sql(sql_of(self.kind) if self.kind_column else literal(self.kind or ""))]
 
     def values(self, rows: pa.Table | pa.RecordBatch, column_map: ColumnMap) -> pa.Table:
         """The `values` of rows in memory."""
@@ -113,7 +110,7 @@ class Annotator:
     def _estimates(self, values: pa.Table) -> Iterator[Estimates]:
         *inputs, codes = values.columns
         row_kinds = None if self.kind is None else np.from_dlpack(codes.combine_chunks())
-        rows = self._binding.inputs(columns.stack(inputs), row_kinds)
+        rows = self.binding.inputs(columns.stack(inputs), row_kinds)
         return (Estimates(self.model, rows[chunk], self.name) for chunk in Estimates.chunks(len(rows)))
 
     def estimates(self, values: pa.Table) -> Iterator[Estimates]:

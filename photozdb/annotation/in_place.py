@@ -6,9 +6,9 @@ from photozdb.annotation.annotator import Annotator
 from photozdb.catalog import record, view
 from photozdb.catalog.notes import comment, estimate_notes
 from photozdb.catalog.record import Catalog
-from photozdb.database import progress, schema
-from photozdb.database.functions import ready
+from photozdb.database import calls, functions, progress, schema
 from photozdb.database.schema import Connection, rows, value
+from photozdb.database.session import session
 from photozdb.errors import explained
 from photozdb.photometry.bands import KNOWN, PLAIN
 from photozdb.sqltext import literal, quote
@@ -19,20 +19,18 @@ _RESERVED = ("id", "ra", "dec", "z_spec", "kind_spec", "ebv", *PLAIN, *KNOWN)
 
 def annotate(con: Connection, catalog: Catalog, annotator: Annotator, *, again: bool) -> int:
     """Give the rows written. Unless `again`, those are just the new ones if the rest are as this model left them."""
-    ready(con)
+    functions.register(con)
+    models = session(con)
     path = catalog.link.get("table", [f"{catalog.name}_raw"])
     table, column_map = quote(*path), catalog.column_map
     stored = column_map.names if catalog.link else catalog.stored
     # The rest are columns that were added to the table after it was loaded.
     mapped = [name for name in annotator.names_read if name in column_map.provides]
     sql = {name: column_map.sql(name, stored) if name in mapped else quote(name) for name in annotator.names_read}
-    row = f"typeof(struct_pack({', '.join(f'{quote(name)} := 0.0' for name in annotator.bound)}))"
-    key = value(con, f"SELECT _photoz_call(_photoz_session(), 'photoz_full', {row}, ?, '', [])", [annotator.reference])
-    inputs = ", ".join(f"TRY_CAST({sql[name]} AS DOUBLE)" for name in annotator.bound)
-    kind = annotator.select(sql.__getitem__)[-1]
-    call = f"_photoz_full(CAST({key} AS BIGINT) + {kind}, row({inputs}))"
+    *inputs, kind = annotator.select(sql.__getitem__)
+    call = calls.full_sql(models, models.entry(annotator.reference), annotator.binding, inputs, kind)
     read = [*(stored[place] for place in column_map.inputs(mapped)), *(name for name in sql if name not in mapped)]
-    hashed = ", ".join([literal(inputs), "rowid", *map(quote, read)])
+    hashed = ", ".join([literal(str(inputs)), "rowid", *map(quote, read)])
     # Every annotated row has a flag, even one with no estimate.
     is_new = f"{quote(f'{annotator.prefix}_flag')} IS NULL"
 

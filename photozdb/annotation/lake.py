@@ -20,7 +20,7 @@ from photozdb import errors, files
 from photozdb.annotation import cluster
 from photozdb.annotation.annotator import Annotator, Request, local_connection, places_of
 from photozdb.catalog.column_map import ColumnMap
-from photozdb.catalog.detection import detect_table
+from photozdb.catalog.detection import contradicts, detect_table
 from photozdb.catalog.load import tell
 from photozdb.catalog.options import Options
 from photozdb.console import notice, progress
@@ -87,7 +87,8 @@ def annotate(
     if earlier and earlier != manifest and not overwrite:
         _check_same_request(earlier, manifest, output)
     threads = 1 if scheduler else max(1, cores() // len(lake.files))
-    task = Task(replace(lake, files={}, others=()), fs, root, manifest, annotator, column_map, options, threads)
+    unlisted, declared = replace(lake, files={}, others=()), _declared(sample.schema)
+    task = Task(unlisted, fs, root, manifest, annotator, column_map, declared, options, threads)
     on_threads = nullcontext(partial(in_order, task, threads=cores(), ahead=64))
     with cluster.mapper(scheduler, task, _failure) if scheduler else on_threads as run:
         present = _prepare(task, lake, keep_results=earlier == manifest and not overwrite)
@@ -116,7 +117,9 @@ class Task:
     root: str
     manifest: dict[str, Any]
     annotator: Annotator
+    # The lake's, and what the files that it was made from declare.
     column_map: ColumnMap
+    declared: object
     options: Options
     threads: int
 
@@ -167,7 +170,10 @@ class Task:
 
     def _column_map(self, rows: pa.RecordBatch) -> ColumnMap:
         """A file's own. It is refused if its columns or values ask for other corrections than the lake's do."""
-        column_map = detect_table(local_connection(), pa.table(rows), self.options, like=self.column_map)
+        con, table = local_connection(), pa.table(rows)
+        if _declared(rows.schema) == self.declared and not contradicts(con, table, self.column_map):
+            return self.column_map
+        column_map = detect_table(con, table, self.options, like=self.column_map)
         if len(rows) and _reading(self.annotator, column_map) != _reading(self.annotator, self.column_map):
             raise PhotozError(f"it does not read as the lake does: {self.column_map.differences(column_map)}")
         return column_map
@@ -182,6 +188,12 @@ class Task:
 
 def _failure(item: Item, why: str) -> Outcome:
     return Outcome(item.file, fault=why)
+
+
+def _declared(schema: pa.Schema) -> object:
+    """All that decides how a file is read, its values aside."""
+    entry = metadata.read(schema) | {"input": None}
+    return entry, [(field.name, field.type, metadata.notes(field)) for field in schema]
 
 
 def _reading(annotator: Annotator, column_map: ColumnMap) -> dict[str, list[str]]:
