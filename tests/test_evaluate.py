@@ -24,7 +24,9 @@ def mixed():
             rows = photozdb.simulate(1500, filters="sdss", seed=seed).to_pandas()
             sizes = (rows["class"] == "galaxy") + np.random.default_rng(seed).normal(0, 0.5, len(rows))
             photozdb.load(con, rows.assign(size=sizes.where(rows["id"] % 9 > 0)), name=name)
-        photozdb.train(con, "train", "m", features="size", params={"steps": 150, "nets": 1}, holdout=0, use=True)
+        photozdb.train(
+            con, "train", "m", features="size", params={"steps": 150, "nets": 1, "jitter": 0.05}, holdout=0, use=True
+        )
         yield con
 
 

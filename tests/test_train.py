@@ -7,10 +7,12 @@ import pytest
 import photozdb
 from photozdb import PhotozError
 from photozdb.database.session import session
+from photozdb.evaluation import scoring
 from photozdb.photometry.kinds import KINDS
+from photozdb.training import templates
 from photozdb.training import train as training
 
-TINY = {"steps": 20, "nets": 1}
+TINY = {"steps": 5, "nets": 1, "jitter": 0.1}
 
 
 @pytest.fixture
@@ -50,6 +52,15 @@ def test_a_point_method_takes_no_stars_and_its_scores_are_stored(con, fitted):
     table = photozdb.train(con, "t", "m", method="knn")
     assert np.isfinite(fitted[0].z_spec).all() and table["kind_spec"].tolist() == ["all", "galaxy", "quasar"]
     assert info(con)["scores"]["nmad"] == table["nmad"][0] and info(con)["source"]["rows"] == len(fitted[0])
+
+
+def test_the_fit_sees_no_held_out_row(con, fitted, monkeypatch):
+    scored, table = [], scoring.table
+    monkeypatch.setattr(scoring, "table", lambda item, groups: scored.append(item) or table(item, groups))
+    photozdb.load(con, simulated(), name="t")
+    photozdb.train(con, "t", "m", method="knn", tune=True)
+    assert sorted([*fitted[0].z_spec, *scored[0].z_spec]) == sorted(simulated()["z_spec"])
+    assert 50 < len(scored[0].z_spec) < 110
 
 
 def test_patchy_bands_are_optional_unless_all_are(con):
@@ -95,7 +106,8 @@ def test_an_id_that_other_objects_share_does_not_join_them(con):
     assert 50 < photozdb.train(con, "t", "m", method="knn")["n"][0] < 110
 
 
-def test_templates_need_no_labels_and_only_real_rows_are_scored(con, fitted):
+def test_templates_need_no_labels_and_only_real_rows_are_scored(con, fitted, monkeypatch):
+    monkeypatch.setattr(templates, "_SIMULATED_ROWS", 1000)
     rows = simulated(filters="decam", kinds="galaxy").drop(columns="class")
     photozdb.load(con, rows.drop(columns="z_spec"), name="none")
     photozdb.load(con, rows.assign(z_spec=rows["z_spec"].where(rows["id"] < 30)), name="few")
