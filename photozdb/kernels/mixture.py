@@ -233,20 +233,23 @@ def _local_variance(block: np.ndarray, smoothed: np.ndarray, y: Any) -> Any:
 
 
 @inline
-def peak(block: np.ndarray, smoothed: np.ndarray, z_top: float, least_breadth: Any) -> Any:
-    """The estimate: the middle of the best window for a broad peak, and the top of a narrow one.
-
-    A peak's breadth goes from 0 to 1 with its width, and is at least `least_breadth`.
-    """
+def peak(
+    block: np.ndarray, smoothed: np.ndarray, z_top: float, follows_width: bool, rival: Any
+) -> tuple[Any, Any, Any]:
+    """The estimate, which is the middle of the best window or the top of a narrow peak; the height of that peak;
+    and the height at the redshift `rival`."""
     _smooth(block, smoothed, splat(_SMOOTHING))
     y = _climb(smoothed, splat(-1.0), np.int64(4))[0]
-    variance = _local_variance(block, smoothed, y)
-    _smooth(block, smoothed, variance * _NARROW_SMOOTHING)
-    top = _shift(smoothed, _shift(smoothed, y))
+    height, at_rival = _height(smoothed, y), _height(smoothed, log(maximum(rival, 0.0) + 1.0))
+    top, breadth = y, splat(1.0)
+    if follows_width:
+        variance = _local_variance(block, smoothed, y)
+        _smooth(block, smoothed, variance * _NARROW_SMOOTHING)
+        top = _shift(smoothed, _shift(smoothed, y))
+        breadth = maximum((sqrt(variance) - _NARROW) / (_BROAD - _NARROW), 0.0)
     _smooth(block, smoothed, splat(_EDGE_SMOOTHING))
     y += (_height(smoothed, y - _BELOW) - _height(smoothed, y - _ABOVE)) * (_LEAN / _ROOT_TWO_PI)
-    breadth = maximum((sqrt(variance) - _NARROW) / (_BROAD - _NARROW), least_breadth)
-    return _redshift(where(breadth < 1.0, top + (y - top) * breadth, y), z_top)
+    return _redshift(where(breadth < 1.0, top + (y - top) * breadth, y), z_top), height, at_rival
 
 
 @inline

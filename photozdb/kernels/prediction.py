@@ -1,4 +1,4 @@
-"""From a clean table to estimates and flags. Each block of rows goes all the way while it is in the cache."""
+"""From a clean table to estimates and flags, each in one call that lets go of the GIL."""
 
 from typing import Any, NamedTuple
 
@@ -30,6 +30,8 @@ Z_PHOT, P_TARGET, P_KINDS = range(3)
 LOG_DENSITY, IS_FAINTER, P_WANTED = range(3)
 # A kind's p(z) is left out below this share, which keeps products clear of subnormals.
 _LEAST_SHARE = 1e-6
+# Below this share a kind all but never has the highest peak, so the estimate alone takes one network in most rows.
+_CONTENDING_SHARE = 0.2
 
 
 def checked_scale(arrays: Arrays, layout: Layout) -> np.ndarray:
@@ -71,10 +73,11 @@ class Networks(NamedTuple):
     densities: tuple[Network, Network]
     # (1 + kinds, densities): 1 where that p(z) is part of the answer for a row of unknown kind, or of that kind.
     serves: np.ndarray
-    # For each p(z), 1 if its peaks count as broad whatever their width, and else 0.
-    is_broad: np.ndarray
+    # For each p(z), whether its estimate's smoothing follows its width.
+    follows_width: np.ndarray
+    # Where the components of each p(z) start in a block of mixtures, and where the last ones end.
+    starts: np.ndarray
     z_top: float
-    n_components: int
     widest: int
 
 
@@ -114,50 +117,109 @@ def _drop_vega(
     return suspects != 0
 
 
+@inline
+def _classify(
+    model: Networks,
+    inputs: np.ndarray,
+    activations: np.ndarray,
+    start: int,
+    blank: Any,
+    shares: np.ndarray,
+    answers: np.ndarray,
+) -> None:
+    """Store the kinds' probabilities, and multiply the share of each p(z) by that of its kind."""
+    probabilities, n_kinds = _apply(model.classifier, inputs, activations), len(model.kinds)
+    softmax(probabilities, n_kinds)
+    for item in range(P_KINDS, len(answers)):
+        store(answers, item, start, blank)
+    for place in range(n_kinds):
+        store(answers, P_KINDS + model.kinds[place], start, get(probabilities, place) + blank)
+    for density in range(len(shares)):
+        put(shares, density, get(shares, density) * get(probabilities, n_kinds - len(shares) + density))
+
+
+@inline
+def _estimate(
+    model: Networks,
+    density: int,
+    inputs: np.ndarray,
+    shares: np.ndarray,
+    activations: np.ndarray,
+    mixtures: np.ndarray,
+    z_phot: np.ndarray,
+    heights: np.ndarray,
+) -> None:
+    """Run one kind's network. Where its peak is the highest so far, that becomes the row's estimate.
+
+    Unless the `mixtures` are to be kept, only the rows in which it stands a chance are gathered and run.
+    """
+    network, n_rows, first = model.densities[density], len(z_phot), model.starts[density]
+    size = model.starts[density + 1] - first
+    scratch, rows, count = blocks(4, max(size, inputs.shape[1])), np.empty(n_rows, np.int64), 0
+    gathered, block, smoothed, peaks = scratch[0], scratch[1, :size], scratch[2, :size], scratch[3]
+    for row in range(n_rows):
+        rows[count] = row
+        count += (shares[row // LANES, density, row % LANES] > _CONTENDING_SHARE) | (len(mixtures) > 0)
+    for start in range(0, count, LANES):
+        for lane in range(LANES if count < n_rows else 0):
+            row = np.uint64(rows[min(start + lane, count - 1)])
+            for item in range(inputs.shape[1]):
+                gathered[item, lane] = inputs[row // np.uint64(LANES), item, row % np.uint64(LANES)]
+        if len(mixtures):
+            block = mixtures[start // LANES, first : first + size]
+        outputs = _apply(network, gathered if count < n_rows else inputs[start // LANES], activations)
+        mixture.unpack(outputs, 0.0, np.log1p(model.z_top), block)
+        for lane in range(min(LANES, count - start)):
+            peaks[0, lane] = z_phot[rows[start + lane]]
+        z, height, at_rival = mixture.peak(block, smoothed, model.z_top, model.follows_width[density], get(peaks, 0))
+        put(peaks, 0, z)
+        put(peaks, 1, height)
+        put(peaks, 2, at_rival)
+        for lane in range(min(LANES, count - start)):
+            row = rows[start + lane]
+            share = shares[row // LANES, density, row % LANES]
+            # The peak so far stands on whatever this kind has at the same redshift.
+            is_first, excess = heights[row] < 0, share * (peaks[1, lane] - peaks[2, lane])
+            if (share > _CONTENDING_SHARE) & (is_first | (excess > heights[row])):
+                z_phot[row], heights[row] = peaks[0, lane], share * peaks[1, lane]
+        if len(mixtures) and shares.shape[1] > 1:
+            weight = get(shares[start // LANES], density)
+            mixture.weigh(block, where(weight > _LEAST_SHARE, weight, 0.0), model.z_top)
+
+
 @kernel
-def predict(model: Networks, clean: np.ndarray, flags: np.ndarray, kinds: np.ndarray, answers: np.ndarray) -> Any:
-    """Fill `answers`, and give the rows' mixtures. `kinds` is empty if none is known."""
-    n_rows, n_kinds, n_densities = len(flags), len(model.kinds), model.serves.shape[1]
-    mixtures = blocks((n_rows + LANES - 1) // LANES, mixture.PARTS * model.n_components)
-    scratch, activations = blocks(3, max(model.widest, mixtures.shape[1])), blocks(2, model.widest)
-    inputs, smoothed, shares = scratch[0], scratch[1], scratch[2]
-    for start in range(0, n_rows, LANES):
+def predict(
+    model: Networks, clean: np.ndarray, flags: np.ndarray, kinds: np.ndarray, answers: np.ndarray, keeps_mixtures: bool
+) -> np.ndarray:
+    """Fill `answers`, and give the rows' mixtures or none. `kinds` is empty if no row's is known."""
+    n_blocks, n_densities = (len(flags) + LANES - 1) // LANES, model.serves.shape[1]
+    all_inputs, all_shares = blocks(n_blocks, model.densities[0].widths[0]), blocks(n_blocks, n_densities)
+    activations, heights = blocks(2, model.widest), blocks(1, n_blocks).ravel()
+    for index in range(n_blocks):
+        start, inputs, shares = index * LANES, all_inputs[index], all_shares[index]
         encode(clean, start, model.layout, inputs)
         if len(model.vega.widths) and _drop_vega(model, clean, flags, start, inputs, activations):
             encode(clean, start, model.layout, inputs)
         # Added to an answer, this makes it NaN in the rows that get none.
         blank = where(enough_bands(clean, start, model.layout.bands), 0.0, np.nan)
-
         for density in range(n_densities):
             put(shares, density, splat(model.serves[0, density]))
             for row in range(start, min(start + LANES, len(kinds))):
                 shares[density, row - start] = model.serves[(kinds[row] + 1) & 3, density]
         if len(model.classifier.widths):
-            probabilities = _apply(model.classifier, inputs, activations)
-            softmax(probabilities, n_kinds)
-            for item in range(P_KINDS, len(answers)):
-                store(answers, item, start, blank)
-            for place in range(n_kinds):
-                store(answers, P_KINDS + model.kinds[place], start, get(probabilities, place) + blank)
-            for density in range(n_densities):
-                put(shares, density, get(shares, density) * get(probabilities, n_kinds - n_densities + density))
-        total = splat(0.0)
+            _classify(model, inputs, activations, start, blank, shares, answers)
+        total = blank
         for density in range(n_densities):
             total += get(shares, density)
-        blank = where(total > 0.0, blank, np.nan)
-        store(answers, P_TARGET, start, where(total > 1.0, 1.0, total) + blank)
-
-        block, first, least_breadth = mixtures[start // LANES], 0, splat(0.0)
         for density in range(n_densities):
-            network, share = model.densities[density], get(shares, density) / total
-            part = block[first : first + network.widths[len(network.widths) - 1] // 3 * mixture.PARTS]
-            mixture.unpack(_apply(network, inputs, activations), 0.0, np.log1p(model.z_top), part)
-            if n_densities > 1:
-                mixture.weigh(part, where(share > _LEAST_SHARE, share, 0.0), model.z_top)
-            first += len(part)
-            least_breadth += share * model.is_broad[density]
-        z_phot = mixture.peak(block, smoothed[: len(block)], model.z_top, least_breadth)
-        store(answers, Z_PHOT, start, z_phot + blank)
+            put(shares, density, get(shares, density) / total)
+        store(answers, P_TARGET, start, where(total > 1.0, 1.0, total))
+        store(answers, Z_PHOT, start, splat(np.nan))
+
+    heights.fill(-1)
+    mixtures = blocks(n_blocks * keeps_mixtures, model.starts[n_densities])
+    for density in range(n_densities):
+        _estimate(model, density, all_inputs, all_shares, activations, mixtures, answers[Z_PHOT], heights)
     return mixtures
 
 

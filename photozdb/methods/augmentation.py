@@ -14,7 +14,7 @@ _ALONE_LOST, _EACH_LOST = 0.25, 0.4
 # the bands. A few are shallow. Many are deep, which touches only rare objects, such as dropouts.
 _LIMITS = [(0.03, 50, 99, 0.4), (0.3, 99, 99.7, 0.8)]
 # The shares of rows that are shown without errors, and with more noise: up to this many times their own.
-_WITHOUT_ERRORS, _NOISIER, _MOST_NOISE = 0.35, 0.3, 5
+_WITHOUT_ERRORS, _NOISIER, _MOST_NOISE = 0.3, 0.4, 5
 # The share of rows that are shown without features, and the share that lose some of their errors or features.
 _WITHOUT_FEATURES, _WITH_NULLS = 0.1, 0.1
 

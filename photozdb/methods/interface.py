@@ -41,10 +41,12 @@ class Estimator(Protocol):
     # The highest redshift of its p(z), if it has one.
     z_top: float | None
 
-    def __call__(self, clean: np.ndarray, flags: np.ndarray, kinds: np.ndarray) -> tuple[np.ndarray, Mixtures | None]:
-        """The rows' answers, laid out as in `kernels.prediction`, and their p(z). `kinds` is empty if none is known.
+    def __call__(
+        self, clean: np.ndarray, flags: np.ndarray, kinds: np.ndarray, with_density: bool
+    ) -> tuple[np.ndarray, Mixtures | None]:
+        """The rows' answers, laid out as in `kernels.prediction`, and their p(z) if it has one and is asked.
 
-        If it finds that WISE looks Vega, it changes `clean` and `flags` to say so.
+        `kinds` is empty if no row's is known. Where it finds that WISE looks Vega, it changes `clean` and `flags`.
         """
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from photozdb.errors import PhotozError
 from photozdb.kernels import prediction
 from photozdb.kernels.compiled import Arrays, checked, read_only, require
-from photozdb.kernels.mixture import Mixtures
+from photozdb.kernels.mixture import PARTS, Mixtures
 from photozdb.kernels.neighbours import Neighbours
 from photozdb.kernels.prediction import Network
 from photozdb.methods import classifier, density
@@ -106,16 +106,18 @@ class Estimator:
             read_only(np.array(kinds, np.int64)),
             (densities[0], densities[-1]),
             read_only(np.column_stack([serves(kinds, kind) for kind in distant]).astype(np.float32)),
-            read_only(np.array([kind == QUASAR or not follows_width for kind in distant], np.float32)),
+            read_only(np.array([follows_width and kind != QUASAR for kind in distant], bool)),
+            read_only(np.cumsum([0, *outputs]) // 3 * PARTS),
             self.z_top,
-            n_components=sum(outputs) // 3,
             widest=max(int(network.widths.max(initial=0)) for network in (vega, kinds_network, *densities)),
         )
 
-    def __call__(self, clean: np.ndarray, flags: np.ndarray, kinds: np.ndarray) -> tuple[np.ndarray, Mixtures]:
+    def __call__(
+        self, clean: np.ndarray, flags: np.ndarray, kinds: np.ndarray, with_density: bool
+    ) -> tuple[np.ndarray, Mixtures | None]:
         answers = np.empty((self._n_answers, len(flags)), np.float32)
-        blocks = prediction.predict(self._networks, clean, flags, kinds, answers)
-        return answers, Mixtures(blocks, answers, self._networks.z_top)
+        blocks = prediction.predict(self._networks, clean, flags, kinds, answers, with_density)
+        return answers, Mixtures(blocks, answers, self._networks.z_top) if with_density else None
 
 
 METHOD = Method(takes_errors=True, fit=_fit, load=Estimator)

@@ -79,7 +79,9 @@ class Stages:
             require(((bands >= 0) & (bands < len(photometry.bands))).all(), "a stage has no such band")
             self._stages.append((bands, load(stage["fitted"], len(bands) + len(photometry.layout.features))))
 
-    def __call__(self, clean: np.ndarray, flags: np.ndarray, kinds: np.ndarray) -> tuple[np.ndarray, None]:
+    def __call__(
+        self, clean: np.ndarray, flags: np.ndarray, kinds: np.ndarray, with_density: bool
+    ) -> tuple[np.ndarray, None]:
         """Each row's estimate is by the richest stage that it has the bands for."""
         answers = np.empty((P_KINDS, len(flags)), np.float32)
         answers[Z_PHOT], answers[P_TARGET] = np.nan, 1

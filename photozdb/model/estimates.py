@@ -34,16 +34,17 @@ def grid(model: Model, name: str) -> np.ndarray:
 class Estimates:
     """Each answer is NaN for a row that gets none.
 
-    `flags` holds the bits up to 8. The rest cost more, and are added by `judge`.
+    `flags` holds the bits up to 8. The rest cost more, and are added by `judge`. Without density they have no
+    p(z), and give the same `z_phot` sooner.
     """
 
-    def __init__(self, model: Model, inputs: Inputs, name: str) -> None:
+    def __init__(self, model: Model, inputs: Inputs, name: str, *, with_density: bool = True) -> None:
         self.model, self.inputs, self.name = model, inputs, name
         self.clean, self.flags = model.photometry.clean(
             inputs.magnitudes, inputs.passed, inputs.errors, inputs.features
         )
         kinds = _NO_KINDS if inputs.kinds is None else np.ascontiguousarray(inputs.kinds, np.int8)
-        self._answers, self._mixtures = model.estimator(self.clean, self.flags, kinds)
+        self._answers, self._mixtures = model.estimator(self.clean, self.flags, kinds, with_density)
         self._verdicts: np.ndarray | None = None
 
     @staticmethod

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from photozdb.errors import PhotozError
 from photozdb.kernels import inputs
 from photozdb.kernels.compiled import Arrays, checked, read_only, require
 from photozdb.kernels.inputs import NOT_DETECTED, VEGA_WEIGHTS, Layout
@@ -18,8 +17,6 @@ from photozdb.photometry.bands import WISE, reference_band, short_name
 FEWEST_DETECTIONS = 50
 # How far beyond its 0.1th and 99.9th training percentiles a band is still believed.
 _MARGIN = 4.0
-# Nine in ten of a band's values must lie between these, or they are not magnitudes.
-_BRIGHTEST, _FAINTEST = 4, 40
 # Mistaking Vega for AB raises each test by more than twice this, so no limit need lie nearer the median.
 _VEGA_HEADROOM = 1.3
 _UNSCALED, _NO_ROWS = read_only(np.empty((2, 0), np.float32)), read_only(np.empty(0, np.int64))
@@ -44,16 +41,6 @@ def is_detected(magnitudes: np.ndarray) -> np.ndarray:
     return (magnitudes > 0) & (magnitudes < NOT_DETECTED)
 
 
-def _check_magnitudes(band: str, values: np.ndarray) -> None:
-    given = values[np.isfinite(values) & (values > 0) & (np.floor(values) != NOT_DETECTED)]
-    if np.count_nonzero((given < _BRIGHTEST) | (given > _FAINTEST)) > len(given) / 10:
-        low, high = np.percentile(given, [5, 95])
-        raise PhotozError(
-            f"the values of band {band} are not magnitudes: most lie between {low:.3g} and {high:.3g}. "
-            "If they are fluxes, say so with: photozdb load ... --flux-unit UNIT"
-        )
-
-
 def learn(
     bands: Sequence[str],
     optional: Sequence[str],
@@ -65,7 +52,6 @@ def learn(
     detected = np.where(is_detected(magnitudes), magnitudes, np.nan)
     limits = np.zeros((4, len(bands)), np.float32)
     for band, values in enumerate(detected):
-        _check_magnitudes(bands[band], magnitudes[band])
         values = values[np.isfinite(values)]
         if len(values) >= (FEWEST_DETECTIONS if bands[band] in optional else 1):
             bright, typical, faint = np.percentile(values, [0.1, 50, 99.9])
