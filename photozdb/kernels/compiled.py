@@ -9,8 +9,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba.core import event
 
 from photozdb.console import notice
 
@@ -18,29 +17,24 @@ from photozdb.console import notice
 Arrays = dict[str, Any]
 
 # numba notices a change to a kernel's own file only, and kernels hold code and constants from others. So all that
-# they share must be defined in this folder, whose content is part of the key to their machine code.
-_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()
+# they share must be defined in this folder, whose content is part of the name that their machine code is kept under.
+_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()[:16]
 _OPTIONS: Any = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-@functools.cache
-def _explain_wait() -> None:
-    notice("Compiling photozdb's kernels for this processor. That takes some seconds, and later runs reuse them.")
+class _FirstCompilation(event.Listener):
+    is_explained = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.is_explained and started.data["dispatcher"].__qualname__.endswith(_SOURCES):
+            self.is_explained = True
+            notice("Compiling photozdb's kernels for this processor. That takes some seconds, and later runs reuse them.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
 
 
-class _Cache(FunctionCache):
-    def _index_key(self, sig: Any, codegen: Any) -> Any:
-        return super()._index_key(sig, codegen), _SOURCES
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        # numba would first import its whole compiler, and SciPy. Machine code from disk needs only the runtime.
-        rtsys.initialize(target_context)
-        loaded = None
-        with self._guard_against_spurious_io_errors():
-            loaded = self._load_overload(sig, target_context)
-        if loaded is None:
-            _explain_wait()
-        return loaded
+event.register("numba:compile", _FirstCompilation())
 
 
 def kernel(function: Callable[..., Any] | None = None, *, nogil: bool = True) -> Any:
@@ -51,20 +45,21 @@ def kernel(function: Callable[..., Any] | None = None, *, nogil: bool = True) ->
     """
     if function is None:
         return functools.partial(kernel, nogil=nogil)
+    function.__qualname__ += f"_{_SOURCES}"
     compiled: Any = numba.njit(function, nogil=nogil, **_OPTIONS)
     with suppress(RuntimeError):  # neither the install nor the user's cache folder is writable
-        compiled._cache = _Cache(function)
+        compiled.enable_caching()
     return compiled
 
 
-def subroutine(function: Callable[..., Any]) -> Any:
-    """A long piece of a kernel, which is called and not copied."""
-    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+def subroutine(function: Callable[..., Any], **options: Any) -> Any:
+    """A piece of a kernel. It can neither make nor return an array, and so need not count references to them."""
+    return numba.njit(function, no_cpython_wrapper=True, _nrt=False, **_OPTIONS, **options)
 
 
 def inline(function: Callable[..., Any]) -> Any:
-    """A short piece of a kernel, compiled into its callers."""
-    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+    """A short subroutine, which is copied into its callers."""
+    return subroutine(function, forceinline=True)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

@@ -16,9 +16,9 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
 
-from photozdb.kernels.compiled import inline, subroutine
+from photozdb.kernels.compiled import inline
 
 LANES = 32
 # How many values of this type a loop can keep in the processor's vector registers.
@@ -205,7 +205,7 @@ def put(context: Any, block: Any, item: Any, value: Any) -> Any:
     return (types.none(block, item, _lanes), generate) if _is_table(block) and value == _lanes else None
 
 
-@subroutine
+@register_jitable
 def blocks(count: int, items: int) -> np.ndarray:
     return np.empty((count, items, LANES), np.float32)
 

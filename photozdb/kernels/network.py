@@ -62,8 +62,8 @@ def _multiply(
 
 
 @inline
-def propagate(parameters: np.ndarray, widths: np.ndarray, activations: np.ndarray) -> np.ndarray:
-    """The block of outputs, from the inputs in the first block of `activations`. Layers take those blocks in turn."""
+def propagate(parameters: np.ndarray, widths: np.ndarray, activations: np.ndarray) -> int:
+    """Layers take the blocks of `activations` in turn. The first holds the inputs; this gives that of the outputs."""
     start, last = 0, len(widths) - 1
     for layer in range(1, last + 1):
         n_in, n_out = widths[layer - 1], widths[layer]
@@ -71,7 +71,7 @@ def propagate(parameters: np.ndarray, widths: np.ndarray, activations: np.ndarra
         weights, biases = parameters[start:], parameters[start + n_in * n_out :]
         _multiply(weights, (n_out, n_in), (n_in, 1), source, biases, 0.0 if layer < last else -np.inf, target)
         start += (n_in + 1) * n_out
-    return activations[last % len(activations)]
+    return last % len(activations)
 
 
 @kernel
@@ -81,7 +81,7 @@ def forward(parameters: np.ndarray, widths: np.ndarray, inputs: np.ndarray, work
     for start in range(0, inputs.shape[1], LANES):
         activations = workspace[start // LANES % len(workspace)]
         read_block(inputs, start, activations[0])
-        block = propagate(parameters, widths, activations)
+        block = activations[propagate(parameters, widths, activations)]
         for unit in range(len(outputs)):
             store(outputs, unit, start, get(block, unit))
     return outputs
@@ -114,7 +114,7 @@ def backward(parameters: np.ndarray, widths: np.ndarray, at_outputs: np.ndarray,
             # For the weights' gradient, the lanes hold inputs and the sum is over rows.
             for first in range(0, n_in, LANES):
                 for column in range(LANES):
-                    _transpose_row(source, first + column, n_in, transposed, column)
+                    _transpose_row(source, first + column, n_in, transposed.ravel(), column)
                 _multiply(above.ravel(), (n_out, LANES), (LANES, 1), transposed, zeros, -np.inf, product)
                 for unit in range(n_out):
                     place = end + unit * n_in + first
@@ -133,8 +133,8 @@ def backward(parameters: np.ndarray, widths: np.ndarray, at_outputs: np.ndarray,
 
 
 @inline
-def _transpose_row(source: np.ndarray, item: int, n_items: int, transposed: np.ndarray, column: int) -> None:
-    flat, place = transposed.ravel(), np.uint64(column)
+def _transpose_row(source: np.ndarray, item: int, n_items: int, flat: np.ndarray, column: int) -> None:
+    place = np.uint64(column)
     for lane in range(LANES):
         flat[np.uint64(lane * LANES) + place] = source[np.uint64(item), lane] if item < n_items else 0
 

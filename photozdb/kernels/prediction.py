@@ -96,8 +96,9 @@ class Novelty(NamedTuple):
 
 
 @subroutine
-def _apply(network: Network, inputs: np.ndarray, activations: np.ndarray) -> np.ndarray:
-    standardise(inputs[: network.widths[0]], network.scale, activations[0])
+def _apply(network: Network, inputs: np.ndarray, activations: np.ndarray) -> int:
+    """Gives the block of `activations` that holds its outputs."""
+    standardise(inputs, network.scale, activations[0])
     return propagate(network.parameters, network.widths, activations)
 
 
@@ -110,7 +111,7 @@ def _drop_vega(
     for band in model.wise:
         suspects |= bits(load(clean, band, start) < NOT_DETECTED) if band >= 0 else 0
     if suspects:
-        suspects &= bits(get(_apply(model.vega, inputs, activations), 0) > 0.0)
+        suspects &= bits(get(activations[_apply(model.vega, inputs, activations)], 0) > 0.0)
     for row in range(start, min(start + LANES, len(flags)) if suspects else start):
         if suspects >> (row - start) & 1:
             drop_wise(clean, flags, model.wise, row)
@@ -128,7 +129,7 @@ def _classify(
     answers: np.ndarray,
 ) -> None:
     """Store the kinds' probabilities, and multiply the share of each p(z) by that of its kind."""
-    probabilities, n_kinds = _apply(model.classifier, inputs, activations), len(model.kinds)
+    probabilities, n_kinds = activations[_apply(model.classifier, inputs, activations)], len(model.kinds)
     softmax(probabilities, n_kinds)
     for item in range(P_KINDS, len(answers)):
         store(answers, item, start, blank)
@@ -147,6 +148,8 @@ def _estimate(
     activations: np.ndarray,
     mixtures: np.ndarray,
     z_phot: np.ndarray,
+    scratch: np.ndarray,
+    rows: np.ndarray,
     heights: np.ndarray,
 ) -> None:
     """Run one kind's network. Where its peak is the highest so far, that becomes the row's estimate.
@@ -155,8 +158,8 @@ def _estimate(
     """
     network, n_rows, first = model.densities[density], len(z_phot), model.starts[density]
     size = model.starts[density + 1] - first
-    scratch, rows, count = blocks(4, max(size, inputs.shape[1])), np.empty(n_rows, np.int64), 0
-    gathered, block, smoothed, peaks = scratch[0], scratch[1, :size], scratch[2, :size], scratch[3]
+    gathered, block, smoothed, peaks = scratch[0][: inputs.shape[1]], scratch[1][:size], scratch[2][:size], scratch[3]
+    count = 0
     for row in range(n_rows):
         rows[count] = row
         count += (shares[row // LANES, density, row % LANES] > _CONTENDING_SHARE) | (len(mixtures) > 0)
@@ -166,8 +169,8 @@ def _estimate(
             for item in range(inputs.shape[1]):
                 gathered[item, lane] = inputs[row // np.uint64(LANES), item, row % np.uint64(LANES)]
         if len(mixtures):
-            block = mixtures[start // LANES, first : first + size]
-        outputs = _apply(network, gathered if count < n_rows else inputs[start // LANES], activations)
+            block = mixtures[start // LANES][first : first + size]
+        outputs = activations[_apply(network, gathered if count < n_rows else inputs[start // LANES], activations)]
         mixture.unpack(outputs, 0.0, np.log1p(model.z_top), block)
         for lane in range(min(LANES, count - start)):
             peaks[0, lane] = z_phot[rows[start + lane]]
@@ -179,7 +182,7 @@ def _estimate(
             row = rows[start + lane]
             share = shares[row // LANES, density, row % LANES]
             # The peak so far stands on whatever this kind has at the same redshift.
-            is_first, excess = heights[row] < 0, share * (peaks[1, lane] - peaks[2, lane])
+            is_first, excess = np.isnan(z_phot[row]), share * (peaks[1, lane] - peaks[2, lane])
             if (share > _CONTENDING_SHARE) & (is_first | (excess > heights[row])):
                 z_phot[row], heights[row] = peaks[0, lane], share * peaks[1, lane]
         if len(mixtures) and shares.shape[1] > 1:
@@ -189,12 +192,18 @@ def _estimate(
 
 @kernel
 def predict(
-    model: Networks, clean: np.ndarray, flags: np.ndarray, kinds: np.ndarray, answers: np.ndarray, keeps_mixtures: bool
+    model: Networks,
+    clean: np.ndarray,
+    flags: np.ndarray,
+    kinds: np.ndarray,
+    answers: np.ndarray,
+    keeps_mixtures: bool,
+    rows: np.ndarray,
 ) -> np.ndarray:
     """Fill `answers`, and give the rows' mixtures or none. `kinds` is empty if no row's is known."""
     n_blocks, n_densities = (len(flags) + LANES - 1) // LANES, model.serves.shape[1]
     all_inputs, all_shares = blocks(n_blocks, model.densities[0].widths[0]), blocks(n_blocks, n_densities)
-    activations, heights = blocks(2, model.widest), blocks(1, n_blocks).ravel()
+    activations = blocks(2, model.widest)
     for index in range(n_blocks):
         start, inputs, shares = index * LANES, all_inputs[index], all_shares[index]
         encode(clean, start, model.layout, inputs)
@@ -216,10 +225,12 @@ def predict(
         store(answers, P_TARGET, start, where(total > 1.0, 1.0, total))
         store(answers, Z_PHOT, start, splat(np.nan))
 
-    heights.fill(-1)
-    mixtures = blocks(n_blocks * keeps_mixtures, model.starts[n_densities])
+    scratch, heights = blocks(4, model.widest + model.starts[n_densities]), blocks(1, n_blocks).ravel()
+    mixtures = blocks(n_blocks if keeps_mixtures else 0, model.starts[n_densities])
     for density in range(n_densities):
-        _estimate(model, density, all_inputs, all_shares, activations, mixtures, answers[Z_PHOT], heights)
+        _estimate(
+            model, density, all_inputs, all_shares, activations, mixtures, answers[Z_PHOT], scratch, rows, heights
+        )
     return mixtures
 
 
@@ -252,7 +263,7 @@ def judge(novelty: Novelty, clean: np.ndarray, verdicts: np.ndarray) -> None:
             value = load(clean, bands[place], start)
             is_fainter = where((value > novelty.faint[place]) & (value < NOT_DETECTED), 1.0, is_fainter)
         if len(novelty.contaminants.widths):
-            logit = get(_apply(novelty.contaminants, inputs, activations), 0)
+            logit = get(activations[_apply(novelty.contaminants, inputs, activations)], 0)
             p_target = where(enough_bands(clean, start, bands), sigmoid(logit), np.nan)
         store(verdicts, IS_FAINTER, start, is_fainter)
         store(verdicts, P_WANTED, start, p_target)

@@ -116,7 +116,9 @@ class Estimator:
         self, clean: np.ndarray, flags: np.ndarray, kinds: np.ndarray, with_density: bool
     ) -> tuple[np.ndarray, Mixtures | None]:
         answers = np.empty((self._n_answers, len(flags)), np.float32)
-        blocks = prediction.predict(self._networks, clean, flags, kinds, answers, with_density)
+        blocks = prediction.predict(
+            self._networks, clean, flags, kinds, answers, with_density, np.empty(len(flags), np.int64)
+        )
         return answers, Mixtures(blocks, answers, self._networks.z_top) if with_density else None
 
 
