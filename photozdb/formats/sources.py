@@ -186,8 +186,8 @@ def of_query(label: str, rows: str, schema: pa.Schema, names: Sequence[str] | No
 
 def _masked(column: str, mask: str, field: pa.Field) -> str:
     if pa.types.is_nested(field.type):
-        return f"list_transform({column}, lambda item, place: CASE WHEN NOT {mask}[place] THEN item END)"
-    return f"CASE WHEN NOT {mask} THEN {column} END"
+        return f"list_transform({column}, lambda item, place: CASE WHEN {mask}[place] IS NOT TRUE THEN item END)"
+    return f"CASE WHEN {mask} IS NOT TRUE THEN {column} END"
 
 
 def parquet(
@@ -211,9 +211,8 @@ def parquet(
     [(first,)] = con.execute(f"SELECT min(file) FROM glob({listed})").fetchall()
     # DuckDB renames the second of `Z` and `z`, so the names come from the file itself.
     schema = pq.read_schema(first)
-    columns = con.sql(rows).columns
-    for name in columns[len(schema) :]:
-        schema = schema.append(pa.field(name, pa.null()))
+    united = con.sql(f"{rows} LIMIT 0").to_arrow_table().schema
+    schema, columns = pa.schema([*schema, *list(united)[len(schema) :]], schema.metadata), united.names
     # By name, since a file that joins a linked folder later may have its columns in another order.
     return of_query(label, f"SELECT {', '.join(map(quote, columns))} {rows}", schema, names)
 
