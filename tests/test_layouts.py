@@ -290,6 +290,10 @@ def test_fluxes_keep_not_observed_apart_from_not_detected(view):
     np.testing.assert_allclose(found["decam_g_err"], [0.010857, 25 - 0.3214, np.nan, np.nan, np.nan], rtol=1e-4)
     bands = {"g": "nanomaggies(flux_g, ivar := flux_ivar_g) + 8.9", "r": "nanomaggies(flux_r)", "i": "22"}
     np.testing.assert_allclose(view(sweep, bands=bands)["mag_g"], [28.9, 99, np.nan, 99, np.nan])
+    # A column that is named after the flux is its inverse variance, unasked.
+    for flux, options in (("nanomaggies(flux_g)", {}), ("flux_g", {"flux_unit": "nanomaggy"})):
+        found = view(sweep, bands={"g": flux, "r": "20", "i": "20"}, **options)
+        np.testing.assert_allclose(found.loc[1:2, ["mag_g", "mag_g_err"]], [[99, 25], [np.nan, np.nan]])
 
 
 def test_beside_a_99_the_error_is_the_corrected_limit_or_nothing(view):

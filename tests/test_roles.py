@@ -89,3 +89,9 @@ def test_a_catalog_can_be_loaded_with_no_labels(con, view):
     found = view(pd.DataFrame({"z_spec": [1.5], "class": ["QSO"]}), columns=["z_spec=NULL"])
     assert found["z_spec"].isna().all() and "kind_spec" not in found
     assert not photozdb.catalogs(con)["labelled"][0]
+
+
+def test_a_querys_own_names_outrank_the_notes_that_follow_its_columns(con):
+    photozdb.load(con, pd.DataFrame({"id": [7], "ra": 10.0, "dec": 0.0}), name="a")
+    photozdb.load(con, query='SELECT id AS was, 8 AS id, ra AS before, ra + 1 AS ra, "dec" FROM a', name="b")
+    assert con.sql("SELECT id, ra FROM b").fetchall() == [(8, 11)]

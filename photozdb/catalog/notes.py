@@ -10,7 +10,7 @@ from photozdb.catalog.record import Catalog
 from photozdb.database.schema import Connection
 from photozdb.formats import metadata
 from photozdb.model.outputs import OUTPUTS, Output
-from photozdb.photometry.bands import error_name
+from photozdb.photometry.bands import KNOWN, error_name
 from photozdb.sqltext import quote
 
 Note = dict[str, str]
@@ -57,7 +57,7 @@ def column_notes(catalog: Catalog) -> dict[str, Note]:
     notes = dict(zip(catalog.stored, catalog.notes, strict=True))
     notes |= {name: _NOTES[name] for name in (*column_map.roles, "ebv_applied")}
     for band, name in zip(catalog.bands, catalog.view_bands, strict=True):
-        filters = catalog.band(band).filters or catalog.filters or "unknown"
+        filters = KNOWN[band].filters if band in KNOWN else catalog.filters or "unknown"
         what = "Corrected AB magnitude" if column_map.dereddening[band] == "removed" else "AB magnitude"
         description = f"{what} in {name}, filters {filters}; 99 if not detected"
         notes[name] = {"description": description, "unit": "mag", "ucd": "phot.mag"}

@@ -62,6 +62,7 @@ class Layout:
 class ExtinctionColumns:
     array: str | None = None
     pattern: str = ""
+    filters: str | None = None
     transmission: bool = False
     direct: bool = False
     old: bool = False

@@ -34,7 +34,9 @@ def detect(
     probe = Probe(con, query, fields)
     found = bands.find(probe, metadata, options, like.filters if like else None)
     taken = [column for each in found.sets for column in each.columns.values()]
-    role_columns = roles.find(probe, options, found.sets[0].layout, taken, is_view=found.is_view)
+    role_columns = roles.find(
+        probe, options, found.sets[0].layout, taken, is_ours=found.is_view or "reads_view" in metadata
+    )
     return Corrections(probe, metadata, options, found, like).column_map(role_columns)
 
 

@@ -49,7 +49,7 @@ def _parsed(probe: Probe, text: str) -> Column:
         name, *fields = (part.name for part in reference.parts)
         if not (columns := probe.all(name)):
             raise ValueError(f"the file has no column {name!r}")
-        place = exp.var("\0" + columns[0].sql.strip("{}") + "\0")
+        place = exp.var(_marked(columns[0]))
         reference.replace(exp.Dot.build([place, *map(exp.to_identifier, fields)]) if fields else place)
     used, error = set(), None
     # Innermost first.
@@ -57,6 +57,9 @@ def _parsed(probe: Probe, text: str) -> Column:
         if (name := call.name.lower()) in _PARAMETERS:
             arguments = _arguments(call, *_PARAMETERS[name])
             used |= {name, *arguments}
+            flux = next((each for each in probe.columns if each.sql == _template(arguments.get("flux", ""))), None)
+            if ivar := flux and probe.ivar_of(flux):
+                arguments.setdefault("ivar", _marked(ivar))
             measured = _ab(**arguments) if name == "ab" else formulas.nanomaggies(**arguments)
             if call.parent is tree and measured.error:
                 error = _template(measured.error_sql())
@@ -64,6 +67,11 @@ def _parsed(probe: Probe, text: str) -> Column:
     is_dereddened = bool(used & {"ebv", "transmission"})
     sql = _template(tree.sql("duckdb", comments=False))
     return Column(sql, text, is_ab="ab" in used, is_dereddened=is_dereddened, error=error)
+
+
+def _marked(column: Column) -> str:
+    """A column's place, in a form that is not mistaken for braces of the user's."""
+    return "\0" + column.sql.strip("{}") + "\0"
 
 
 def _template(sql: str) -> str:

@@ -10,11 +10,9 @@ from photozdb.catalog.detection.expressions import expression
 from photozdb.catalog.detection.probe import Column, Probe, median
 from photozdb.catalog.options import Options
 from photozdb.errors import PhotozError
-from photozdb.photometry.bands import FILTER_SETS, PLAIN, Band
+from photozdb.photometry.bands import FILTER_SETS, KNOWN, PLAIN, Band
 from photozdb.photometry.formulas import extinction_of, sound_dust
 from photozdb.photometry.surveys import EXTINCTION, NAMES, OLD_SDSS_COEFFICIENTS, ExtinctionColumns, Layout
-
-_SDSS = FILTER_SETS["sdss"]
 
 
 @dataclass(frozen=True)
@@ -52,43 +50,43 @@ def _of_ebv(probe: Probe, column: Column) -> Extinction:
 def _in_table(probe: Probe, filters: str | None, prefix: str) -> Extinction | None:
     column = probe.find(*(prefix + name for name in NAMES["ebv"]))
     general = column and _of_ebv(probe, column)
+    usual = filters if filters and FILTER_SETS.get(filters, {}).keys() & PLAIN else "sdss"
     for entry in EXTINCTION:
-        is_sdss = entry.array or filters not in FILTER_SETS or not FILTER_SETS[filters].keys() & PLAIN
-        bands = _SDSS if is_sdss else FILTER_SETS[str(filters)]
-        is_direct = entry.direct and (entry.transmission or bands is not _SDSS)
-        if (is_direct or not general) and (columns := _columns(probe, entry, bands | FILTER_SETS["wise"], prefix)):
-            sql = {band: probe.number(column, "extinction") for band, column in columns.items()}
-            sql = {band: (extinction_of if entry.transmission else sound_dust)(text) for band, text in sql.items()}
-            band, column = next(iter(columns.items()))
-            is_old = bands is _SDSS and not is_direct and _is_old(probe, sql, entry.old)
-            coefficient = OLD_SDSS_COEFFICIENTS[band.name] if is_old else band.coefficient
-            ebv = general.ebv if general else f"({sql[band]} / {coefficient})"
-            if is_direct:
-                label = f"{column.label} and its like" + (f", or else {general.label}" if general else "")
-                return Extinction(ebv, label, {band.name: text for band, text in sql.items()})
-            return Extinction(
-                ebv, f"E(B−V) from {column.label} / {coefficient}" + " (the coefficient of 1998)" * is_old
-            )
+        entry_filters = "sdss" if entry.array else entry.filters or usual
+        is_direct = entry.direct and entry_filters == filters != "sdss"
+        columns = _columns(probe, entry, entry_filters, prefix) if is_direct or not general else {}
+        if not columns:
+            continue
+        in_magnitudes = extinction_of if entry.transmission else sound_dust
+        by_band = {band: in_magnitudes(probe.number(column, "extinction")) for band, column in columns.items()}
+        band, column = next(iter(columns.items()))
+        is_old = entry_filters == "sdss" and _is_old(probe, by_band, entry.old)
+        coefficient = OLD_SDSS_COEFFICIENTS[band] if is_old else KNOWN[band].coefficient
+        ebv = general.ebv if general else f"({by_band[band]} / {coefficient})"
+        if is_direct:
+            return Extinction(ebv, f"{column.label} and its like", by_band)
+        return Extinction(ebv, f"E(B−V) from {column.label} / {coefficient}" + " (the coefficient of 1998)" * is_old)
     return general
 
 
-def _columns(probe: Probe, entry: ExtinctionColumns, bands: dict[str, Band], prefix: str) -> dict[Band, Column]:
+def _columns(probe: Probe, entry: ExtinctionColumns, filters: str, prefix: str) -> dict[str, Column]:
+    """By band name."""
     if not all(probe.all(prefix + name) for name in entry.needs):
         return {}
+    bands = FILTER_SETS[filters]
     if entry.array:
-        columns = {band: probe.element(prefix + entry.array, place) for place, band in enumerate(_SDSS.values(), 1)}
+        columns = {band: probe.element(prefix + entry.array, place) for place, band in enumerate(bands, 1)}
     else:
-        names = {band: entry.pattern.format(band=short) for short, band in bands.items()}
+        names = {band.name: entry.pattern.format(band=short) for short, band in (bands | FILTER_SETS["wise"]).items()}
         columns = {band: probe.find(prefix + name) for band, name in names.items() if name in entry.names}
     return {band: column for band, column in columns.items() if column}
 
 
-def _is_old(probe: Probe, extinctions: dict[Band, str], default: bool) -> bool:
+def _is_old(probe: Probe, extinctions: dict[str, str], default: bool) -> bool:
     """Whether the ratio of two bands' extinction is that of the old SDSS coefficients."""
     old = OLD_SDSS_COEFFICIENTS
-    bands = [band for band in extinctions if band.name in old]
-    for blue, red in combinations(bands, 2):
+    new = {band: KNOWN[band].coefficient or 0 for band in extinctions if band in old}
+    for blue, red in combinations(new, 2):
         if ratio := median(np.divide(*probe.values(extinctions[blue], extinctions[red]))):
-            new_ratio = (blue.coefficient or 0) / (red.coefficient or 1)
-            return abs(ratio - old[blue.name] / old[red.name]) < abs(ratio - new_ratio)
-    return default and bool(bands)
+            return abs(ratio - old[blue] / old[red]) < abs(ratio - new[blue] / new[red])
+    return default and bool(new)

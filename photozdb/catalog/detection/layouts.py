@@ -15,7 +15,7 @@ _NEAR = 6
 _BRIGHTEST, _FAINTEST = 4, 40
 BESIDE = {layout.filters for layout in COMPANIONS}
 BARE = Layout("plain", patterns=["{band}"])
-OWN = Layout("bands of your own", state="corrected", ambiguous=True)
+OWN = Layout("bands of your own", state="corrected", ambiguous=True, errors=["e_{band}"])
 
 
 @dataclass(frozen=True)

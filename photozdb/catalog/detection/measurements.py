@@ -21,20 +21,23 @@ def read(
     """By short name, with no corrections yet; and the columns of their errors. `flux_unit` outranks any other."""
     layout = bands.layout
     patterns = layout.errors if layout.array else [*layout.errors, *NAMES["column_errors"]]
-    is_plain = layout.name == "plain" or layout.ambiguous
-    errors = error_columns(probe, bands, [*patterns, *NAMES["band_errors"] * is_plain])
-    ivars, snrs = (error_columns(probe, bands, names) for names in (layout.ivars, layout.snrs))
+    # Beside fluxes that the user names, g_err may be in either unit.
+    has_fluxes = flux_unit is not None or any("log10" in column.sql for column in bands.columns.values())
+    if layout.name == "plain" or (layout.ambiguous and not has_fluxes):
+        patterns = [*patterns, *NAMES["band_errors"]]
+    errors, ivars, snrs = (error_columns(probe, bands, names) for names in (patterns, layout.ivars, layout.snrs))
     measurements, labels = {}, []
     for short, column in bands.columns.items():
         units = (flux_unit, zero_point_of(column.unit), ZERO_POINTS.get(layout.unit or ""))
         zero_point = next((unit for unit in units if unit is not None), None)
         measured = Measurement(probe.number(column, f"the {short} band"), column.error, zero_point)
-        if source := errors.get(short) or ivars.get(short) or snrs.get(short):
+        ivar = ivars.get(short) or (None if zero_point is None else probe.ivar_of(column))
+        if source := errors.get(short) or ivar or snrs.get(short):
             labels.append(source.label)
             number = probe.number(source, f"the error of {short}")
             if short in errors:
                 measured = with_error(measured, number)
-            elif short in ivars:
+            elif ivar:
                 if dust and layout.state == "dereddened" and (band := KNOWN.get(bands.name(short))):
                     # It is that of the flux as it was observed.
                     coefficient, amount = dust.of(band, layout)

@@ -80,6 +80,12 @@ class Probe:
                 return Column(f"TRY_CAST({items}[{place}] AS DOUBLE)", label)
         return self.find(f"{name}_{place - bool(self.all(f'{name}_0'))}") if self.all(f"{name}_4") else None
 
+    def ivar_of(self, flux: Column) -> Column | None:
+        """The inverse variance that is named after a flux: `flux_ivar_g`, `flux_g_ivar` or `ivar_flux_g`."""
+        return self.find(
+            re.sub(r"_(?!.*_)|$", "_ivar_", flux.label, count=1), f"{flux.label}_ivar", f"ivar_{flux.label}"
+        )
+
     def has(self, name: str) -> bool:
         return bool(self.all(name) or self.all(f"{name}_4"))
 

@@ -21,35 +21,44 @@ _SEXAGESIMAL = r"\s*([-+]?\d{1,3}[ :hd]+\d{1,2}([ :m]+\d{1,2})?(\.\d*)?[ms]?\s*)
 _PARTS = {"ra": ("rah", "ram", "ras"), "dec": ("ded", "dem", "des")}
 
 
-def find(probe: Probe, options: Options, layout: Layout, bands: list[Column], *, is_view: bool) -> dict[str, Column]:
-    """Each role that the table has. `bands` are the columns that are taken already."""
-    given = {role: sql for role, sql in options.columns.items() if role in (*_UCDS, "kind_spec")}
-    columns = {role: expression(probe, sql, f"--column {role}") for role, sql in given.items()}
-    unset = options.unset | ({"kind_spec"} - given.keys() if "z_spec" in options.unset else set())
+def find(probe: Probe, options: Options, layout: Layout, bands: list[Column], *, is_ours: bool) -> dict[str, Column]:
+    """Each role that the table has. `bands` are the columns that are taken already.
+
+    In a view's rows or a query's result, `is_ours`, a column with a role's very name has that role.
+    """
     guesses = {
-        "id": lambda: (is_view and probe.find("id")) or _id(probe, layout),
+        "id": lambda: _id(probe, layout),
         "ra": lambda: _position(probe, "ra"),
         "dec": lambda: _position(probe, "dec"),
         "z_spec": lambda: _redshift(probe, bands),
         "kind_spec": lambda: _kind(probe),
     }
-    roles = {role: columns.get(role) or guess() for role, guess in guesses.items() if role not in unset}
+    named = {column.label: column for column in probe.columns if is_ours and column.label in guesses}
+    given = {
+        role: expression(probe, sql, f"--column {role}") for role, sql in options.columns.items() if role in guesses
+    }
+    unset = options.unset | ({"kind_spec"} - given.keys() if "z_spec" in options.unset else set())
+    roles = {role: (named | given).get(role) or guess() for role, guess in guesses.items() if role not in unset}
     found = {role: column for role, column in roles.items() if column}
     found |= {role: _in_degrees(probe, found[role], role) for role in _PARTS if role in found}
     # A view's own labels have passed the tests.
-    is_checked = is_view and "z_spec" in found and found["z_spec"].label == "z_spec"
-    return found | _labels(probe, found, {} if is_checked else _tests(probe, layout))
+    is_tested = "z_spec" in named.keys() - given.keys() and probe.find("ebv_applied")
+    return found | _labels(probe, found, {} if is_tested else _tests(probe, layout))
 
 
 def _candidates(probe: Probe, role: str, names: Iterable[str]) -> list[Column]:
     """The columns that the file declares its main ones, then those that are so named, then those that it declares."""
     ucd = _UCDS[role]
-    named = [column for name in names for column in probe.all(name)]
-    named = [column for column in named if not column.ucd or column.ucd.startswith(ucd) or "." not in column.ucd]
+
+    def could_be(column: Column) -> bool:
+        meaning = column.ucd.replace("meta.main;", "").partition(";")[0]
+        # UCDs of the first standard have no dots.
+        return meaning == ucd or "." not in meaning or (role == "id" and meaning.startswith("meta."))
+
+    named = [column for name in names for column in probe.all(name) if could_be(column)]
     main = [column for column in (*named, *probe.columns) if column.ucd == f"{ucd};meta.main"]
     declared = [column for column in probe.columns if column.ucd == ucd and role != "id"]
-    usable = (column for column in (*main, *named, *declared) if not probe.is_array(column))
-    return [column for column in dict.fromkeys(usable) if not column.ucd.startswith("src.redshift.phot")]
+    return [column for column in dict.fromkeys((*main, *named, *declared)) if not probe.is_array(column)]
 
 
 def _id(probe: Probe, layout: Layout) -> Column | None:
