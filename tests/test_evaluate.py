@@ -192,6 +192,7 @@ def test_completeness_and_purity_leave_out_the_training_rows_of_the_models_calle
     for options in (
         {"select": f"photoz({BANDS}, model := 'near') > 2"},
         {"select": "photoz(train) > 2", "model": "near"},
+        {"select": "photoz(train) > 2", "model": "near", "where": "true"},
     ):
         assert photozdb.evaluate(sky, "train", truth=truth, **options)["n"][0] == held_out
 

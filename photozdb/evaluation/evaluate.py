@@ -109,7 +109,8 @@ class _BoundModel:
     def __init__(self, reader: Reader, entry: Entry, kind: str | None) -> None:
         self.model, self._label, self._reader = session(reader.con).model(entry, reader.con), entry.reference, reader
         self._binding = entry.signature.bind(reader.columns, entry.name, f"catalog {reader.name!r}")
-        if lacking := entry.signature.lacking(reader.columns):
+        absent = [name for name in entry.signature.features if reader.column_sql([name]) == ["NULL"]]
+        if lacking := [*entry.signature.lacking(reader.columns), *absent]:
             notice(f"There is no {', '.join(lacking)} in catalog {reader.name!r}, so its estimates will be poorer.")
         if kind is None:
             self._kind_sql = code_sql("NULL")

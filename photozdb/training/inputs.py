@@ -22,17 +22,14 @@ _BRIGHTEST, _FAINTEST, _WIDEST = 4.0, 36.0, 10.0
 
 def bands(reader: Reader, wanted: Names) -> list[str]:
     """In the catalog's order, from blue to red."""
-    chosen = (
-        reader.catalog.bands
-        if wanted is None
-        else among(listed(wanted), reader.catalog.bands, f"catalog {reader.name!r}")
-    )
+    available = reader.catalog.bands
+    chosen = available if wanted is None else among(listed(wanted), available, f"catalog {reader.name!r}")
     if not FEWEST_BANDS <= len(chosen) <= MOST_BANDS:
         raise PhotozError(
             f"a model needs {FEWEST_BANDS} to {MOST_BANDS} required bands, not {len(chosen)}. "
             "Choose them with --bands, or name the catalog's with: photozdb load ... --column or --band"
         )
-    return list(chosen)
+    return chosen
 
 
 def optional(reader: Reader, chosen: list[str], wanted: Names, *conditions: str | None) -> list[str]:
