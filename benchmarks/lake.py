@@ -77,42 +77,43 @@ def memory(folder, rows=20_000_000, training_rows=450_000):
         report(f"annotate of {rows:,} rows with {model}: peak memory", peak - own, at_most=1, unit=" GB", detail=detail)
 
 
-def interrupts(folder, count=200):
-    """Half the runs have an empty kernel cache. Each must leave the old catalog or the new, and no other file."""
-    original, rng, delays = make_catalog(folder, 200_000), random.Random(0), []
-    work, scratch, cache = folder / "work", folder / "scratch", folder / "cache"
+def interrupts(folder, count=200, rows=200_000):
+    """Each must leave all the estimates or none, and no other file.
+
+    Half the runs have a kernel cache of their own. It is emptied whenever one of them gets to its end, so that short
+    runs meet every stage of compiling.
+    """
+    original, rng, delays = make_catalog(folder, rows), random.Random(0), []
+    work, cache = folder / "work", folder / "cache"
 
     def start(is_cold, output):
-        for emptied in (work, scratch, cache):
-            shutil.rmtree(emptied, ignore_errors=True)
-            emptied.mkdir()
+        shutil.rmtree(work, ignore_errors=True)
+        work.mkdir()
         shutil.copy(original, work / "photoz.duckdb")
         return subprocess.Popen(
             command("annotate", "sky", *output),
             cwd=work,
-            env=os.environ | {"TMPDIR": str(scratch)} | ({"NUMBA_CACHE_DIR": str(cache)} if is_cold else {}),
+            env=os.environ | {"TMPDIR": str(work)} | ({"NUMBA_CACHE_DIR": str(cache)} if is_cold else {}),
             stderr=subprocess.DEVNULL,
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
         )
 
-    durations = {is_cold: seconds(start(is_cold, []).wait) for is_cold in (False, True, False)}
+    duration = min(seconds(start(False, []).wait) for _ in range(2))
     while len(delays) < count:
         is_cold, output = len(delays) % 2 == 1, rng.choice([[], [], ["-o", "out.parquet"]])
         process = start(is_cold, output)
-        time.sleep(rng.uniform(0, durations[is_cold]))
+        time.sleep(rng.uniform(0, duration * (1 + is_cold)))
         if process.poll() is None:
             process.send_signal(signal.SIGINT)
             delays.append(seconds(process.wait))
         with duckdb.connect(work / "photoz.duckdb") as con:
-            is_annotated = "z_phot" in con.sql("FROM sky").columns
-            table = f"'{work / 'out.parquet'}'" if (work / "out.parquet").exists() else "sky" if is_annotated else None
-            assert (
-                con.sql(f"SELECT count(z_phot_flag) FROM {table}").fetchall() == [(200_000,)]
-                if table
-                else process.returncode
-            )
-        assert {path.name for path in (*work.iterdir(), *scratch.iterdir())} <= {"photoz.duckdb", "out.parquet"}
-    detail = f"the median is {np.median(delays):.2f} s"
+            result = con.read_parquet(str(work / "out.parquet")) if (work / "out.parquet").exists() else con.view("sky")
+            done = result.count("z_phot_flag").fetchall()[0][0] if "z_phot" in result.columns else 0
+        assert done == rows or (done == 0 and process.returncode), (done, process.returncode)
+        assert not (left := {path.name for path in work.iterdir()} - {"photoz.duckdb", "out.parquet"}), left
+        if is_cold and done:
+            shutil.rmtree(cache)
+    detail = f"the median is {np.median(delays):.2f} s, and {np.sum(np.array(delays) > 3)} took over 3 s"
     report(f"the slowest end of {count} Ctrl-Cs", max(delays), at_most=5, unit=" s", detail=detail)
 
 

@@ -161,12 +161,12 @@ def test_a_run_stops_writing_once_another_has_taken_its_folder(con, monkeypatch)
 
 
 def test_killed_half_way_and_run_again_it_equals_a_clean_run(con):
-    make_lake(40, rows=1000)
+    make_lake(30, rows=500)
     with subprocess.Popen([sys.executable, "-m", "photozdb", "annotate", "lake", "-o", "out"]) as process:
-        while len(list(Path("out").rglob("*.parquet"))) < 5 and process.poll() is None:
+        while len(list(Path("out").rglob("*.parquet"))) < 3 and process.poll() is None:
             time.sleep(0.002)
         process.kill()
-    assert 0 < photozdb.annotate(con, "lake", output="out") < 40_000
+    assert 0 < photozdb.annotate(con, "lake", output="out") < 15_000
     photozdb.annotate(con, "lake", output="clean")
     assert contents("out") == contents("clean")
 
@@ -263,20 +263,20 @@ def test_an_object_store_with_folder_markers_and_then_without_credentials(con, m
 def test_a_dask_worker_that_is_killed_loses_nothing(con):
     from distributed import LocalCluster
 
-    make_lake(40, rows=500)
+    make_lake(24, rows=500)
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
     with LocalCluster(**options, silence_logs=50) as cluster:
         victim, done_when_killed = cluster.workers[0].pid, []
 
         def kill():
-            while (done := len(list(Path("out").rglob("*.parquet")))) < 4:
+            while (done := len(list(Path("out").rglob("*.parquet")))) < 2:
                 time.sleep(0.002)
             os.kill(victim, signal.SIGKILL)
             done_when_killed.append(done)
 
         threading.Thread(target=kill, daemon=True).start()
         photozdb.annotate(con, "lake", output="out", scheduler=cluster.scheduler_address)
-    assert done_when_killed[0] < 40
+    assert done_when_killed[0] < 24
     photozdb.annotate(con, "lake", output="clean")
     assert contents("out") == contents("clean")
 

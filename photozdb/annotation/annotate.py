@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from photozdb import files
 from photozdb.annotation import in_place, lake
-from photozdb.annotation.annotator import SAMPLE_ROWS, Annotator, Request, SqlOf, places_of
+from photozdb.annotation.annotator import SAMPLE_ROWS, Annotator, Request, SqlOf, aliased, places_of
 from photozdb.catalog import notes, record
 from photozdb.catalog.column_map import ColumnMap
 from photozdb.catalog.load import staged, tell
@@ -136,8 +136,7 @@ class _Rows:
         return int(value(self.con, f"SELECT count(*) FROM ({self.query})"))
 
     def _select(self, expressions: Sequence[str]) -> str:
-        aliased = (f"{sql} AS _photoz_{place}" for place, sql in enumerate(expressions))
-        return f"SELECT {', '.join(aliased)} FROM ({self.query})"
+        return f"SELECT {aliased(expressions)} FROM ({self.query})"
 
     def sample(self, annotator: Annotator) -> pa.Table:
         percent = min(100, 100 * SAMPLE_ROWS / max(1, len(self)))

@@ -1,5 +1,6 @@
 """The one engine: a model bound to a table's columns, which gives `annotate`'s columns for any of its rows."""
 
+import functools
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -36,7 +37,12 @@ def local_connection() -> Connection:
     """This thread's own empty database, in which to work on Arrow tables."""
     if not hasattr(_local, "con"):
         _local.con = duckdb.connect(config={"threads": 1})
+        _local.parse = functools.lru_cache(maxsize=8)(_local.con.extract_statements)
     return _local.con
+
+
+def aliased(expressions: Iterable[str]) -> str:
+    return ", ".join(f"{sql} AS _photoz_{place}" for place, sql in enumerate(expressions))
 
 
 @dataclass(frozen=True)
@@ -98,12 +104,13 @@ class Annotator:
         """The `values` of rows in memory."""
         con, places = local_connection(), column_map.inputs(self.names_read)
         names = [f"c{place}" for place in range(rows.num_columns)]
-        selected = ", ".join(self.select(lambda name: column_map.sql(name, names)))
+        selected = aliased(self.select(lambda name: column_map.sql(name, names)))
         if column_map.uses_dust_map:
             dust_map.enable(con)
         con.register("batch", pa.table([rows[place] for place in places], names=[names[place] for place in places]))
         try:
-            return con.sql(f"SELECT {selected} FROM batch").to_arrow_table()
+            # Planning is most of a small file's time, and a relation would be parsed and planned twice.
+            return pa.table(con.execute(*_local.parse(f"SELECT {selected} FROM batch")).fetchnumpy())
         finally:
             con.unregister("batch")
 
