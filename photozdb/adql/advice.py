@@ -12,16 +12,16 @@ from photozdb.adql.calls import QueryError
 from photozdb.adql.dialect import ADQL
 from photozdb.errors import one_line
 
-# A sentence with one of these gives advice that ADQL's users cannot follow.
-_FOREIGN = re.compile(r":=|(?<![\w'-])--[a-z]|\bphotozdb[ .][a-z]|\bload\b")
-# What to say in its place, by what it mentions. The first that matches is used.
+# What only SQL's named arguments or the command line can do.
+_FOREIGN = re.compile(r":=|(?<![\w'-])--[a-z]|\bphotozdb[ .][a-z]")
+# What to say in place of such advice, by what it mentions. The first that matches is used.
 _ADVICE = {
-    r"--wise": "For an upload, pass its alias, and say which they are with WISE=vega or WISE=ab.",
-    r"--templates": "Pass bands that one of this service's models takes.",
-    r"model :=|--model": "A model's name goes first, as in photoz('name', s).",
-    r"kind :=|--kind": "A kind follows the model's name, as in photoz(':quasar', s).",
-    r"z_min :=": estimators.usage("photoz_prob"),
-    r"--filters|--column|\bload\b": "Pass the alias of a catalog or an upload that has the model's bands.",
+    "--wise": "For an upload, pass its alias, and say which they are with WISE=vega or WISE=ab.",
+    "model :=|--model": "A model's name goes first, as in photoz('name', s).",
+    "kind :=|--kind": "A kind follows the model's name, as in photoz(':quasar', s).",
+    "filters :=": "Give the filters last, as in ab('g', magnitude, ebv, 'ps1').",
+    "--method": "Name a model whose method is mdn.",
+    "--filters|pass a row": "Pass the alias of a catalog or an upload that has a model's bands.",
 }
 _NOT_FOUND = 'column "{word}" not found'
 # DuckDB's commonest complaints, and ours for each. The group `word` is the place to mark.
@@ -32,17 +32,23 @@ _COMPLAINTS = {
     r'Ambiguous reference to column name "(?P<word>.+?)"': 'two tables have a column "{word}". Put an alias before it.',
     r'column "(?P<word>.+?)" must appear in the GROUP BY': 'column "{word}" must be in GROUP BY, or in an aggregate.',
     r"argument types '\"?(?P<word>[^(\"]+)\"?\((?P<types>.*?)\)'": "{word} cannot take {types}. Convert with CAST.",
+    r"cast \((?P<word>STRUCT)\(.* -> DOUBLE": "a table's alias is no number. It goes last in a photo-z function, alone.",
     r"Macro \"?(?P<word>photoz\w*)\"?\(\) does not support": "{word} takes numbers, or a table's alias.",
 }
 
 
 def without_foreign(text: str) -> tuple[str, str]:
-    """The text without the advice that needs SQL's named arguments or the command line, and that advice."""
-    first, *others = re.split(r"(?<=[.?])\s+", text)
+    """The text without the advice that ADQL's users cannot follow, and that advice."""
+    first, *sentences = re.split(r"(?<=[.?])\s+", text)
     # The first sentence gives the cause, though advice may follow it after a colon.
     cause, *clauses = re.split(r"(?=[:;] )", first)
-    parts = [*clauses, *(f" {sentence}" for sentence in others)]
-    return cause + "".join(filterfalse(_FOREIGN.search, parts)), "".join(filter(_FOREIGN.search, parts))
+    kept, foreign = [cause + "".join(filterfalse(_FOREIGN.search, clauses))], [*filter(_FOREIGN.search, clauses)]
+    for sentence in sentences:
+        choices = sentence.split(", or ")
+        foreign += filter(_FOREIGN.search, choices)
+        if usable := ", or ".join(filterfalse(_FOREIGN.search, choices)):
+            kept.append(sentence if usable == sentence else f"{usable[0].upper()}{usable[1:].rstrip('.')}.")
+    return " ".join(kept), " ".join(foreign)
 
 
 def reworded(text: str) -> str:
@@ -62,12 +68,14 @@ def explained(error: Exception, query: str, columns: Iterable[str] = ()) -> Quer
             return QueryError(complaint.format(**match.groupdict()) + hint, _first(words, match["word"]))
     ours, is_duckdbs = re.subn(r"^\w[\w ]* Error: ", "", text)
     calls = [word for word in words if word.text.lower() in estimators.ESTIMATORS]
-    if is_duckdbs or len({call.text.lower() for call in calls}) != 1:
+    names = {call.text.lower() for call in calls}
+    if is_duckdbs or len(names) != 1:
         return QueryError(reworded(ours), None)
-    # The range or the seed may have been left out, or put last.
-    name = calls[0].text.lower()
-    usage = estimators.usage(name) if estimators.ESTIMATORS[name].leading else ""
-    return QueryError(f"{reworded(ours).removesuffix(usage).strip()} {usage}".strip(), None if calls[1:] else calls[0])
+    # A function's own arguments may have been left out, or put last.
+    name = names.pop()
+    has_leading = estimators.ESTIMATORS[name].leading
+    message = f"{without_foreign(ours)[0]} {estimators.usage(name)}" if has_leading else reworded(ours)
+    return QueryError(message, None if calls[1:] else calls[0])
 
 
 def _first(words: list[Token], text: str) -> Token | None:

@@ -6,6 +6,7 @@ from sqlglot import exp
 
 from photozdb.adql.calls import QueryError, name_of, sql
 from photozdb.model.outputs import OUTPUTS
+from photozdb.model.signature import FEWEST_BANDS
 from photozdb.photometry.kinds import SPELLINGS
 from photozdb.sqltext import literal
 
@@ -85,14 +86,16 @@ def estimate(call: exp.Expr) -> str:
     name = call.name.lower()
     estimator, arguments, inputs = ESTIMATORS[name], list(call.expressions), _inputs(call)
     named = _model_arguments(arguments.pop(0)) if arguments and arguments[0].is_string else {}
-    if any(argument.is_string for argument in arguments) or not (inputs[1:] or row_of(call)):
+    if any(argument.is_string for argument in arguments) or not (len(inputs) >= FEWEST_BANDS or row_of(call)):
         raise QueryError(f"{name} cannot take these arguments. {usage(name)}", call)
     for key, argument in zip(estimator.leading, arguments, strict=False):
         if key == "seed":
             named[key] = f"CAST({sql(argument)} AS BIGINT)"
         elif not isinstance(argument, exp.Null):
             named[key] = sql(argument)
-    texts = [*map(sql, inputs), *(f"{key} := {text}" for key, text in named.items())]
+    # Without the cast, a first magnitude that is a STRUCT would make it the row form.
+    first = sql(inputs[0]) if row_of(call) else f"CAST({sql(inputs[0])} AS DOUBLE)"
+    texts = [first, *map(sql, inputs[1:]), *(f"{key} := {text}" for key, text in named.items())]
     whole = f"{estimator.macro}({', '.join(texts)})"
     return f"struct_extract({whole}, '{estimator.field}')" if estimator.field else whole
 

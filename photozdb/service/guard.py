@@ -14,7 +14,7 @@ from photozdb.adql import functions, translation
 from photozdb.adql.calls import QueryError, name_of
 from photozdb.errors import PhotozError
 from photozdb.service import expansion, loaded, tapschema
-from photozdb.service.holdings import CATALOGS, Table
+from photozdb.service.holdings import CATALOGS, LOADED, Table
 from photozdb.sqltext import quote
 
 
@@ -35,6 +35,9 @@ def admit(query: str, published: Sequence[Table], *, with_objects: bool = False)
     items = translation.result_columns(tree)
     calls = {item.alias.lower(): name for item in items if (name := name_of(item.unalias()))}
     uses = _resolve(tree, published)
+    for node in tree.find_all(exp.Alias, exp.Column):
+        if node.alias_or_name.lower().startswith((LOADED, loaded.OBJECT)):
+            raise QueryError(f"the name {node.alias_or_name} is the service's own. Choose another.", node)
     loaded.read_as_loaded(tree, uses)
     if with_objects:
         loaded.add_objects(tree, uses)

@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from photozdb.adql import estimators, functions
 from photozdb.adql.calls import QueryError, name_of
-from photozdb.service.holdings import LOADED, Table
+from photozdb.service.holdings import LOADED, TAP_UPLOAD, Table
 from photozdb.sqltext import quote
 
 OBJECT = "_photozdb_object"
@@ -48,6 +48,8 @@ class _Aliases:
                 (use.node, use.table.name) if use.mention.is_string else (use.node.parent_select, use.node.alias)
             )
             self._uses[id(scope), alias.lower()] = use
+            if name_of(use.node.this) == "xmatch" and use.table.schema == TAP_UPLOAD and use.table.loaded:
+                self._uses[id(use.node.parent_select), (use.node.alias or "xmatch").lower()] = use
 
     def at(self, node: exp.Expr, alias: str) -> Use | None:
         while scope := node.find_ancestor(exp.Select, exp.Table):
@@ -68,6 +70,9 @@ def read_as_loaded(tree: exp.Query, uses: list[Use]) -> None:
         if use is None or use.table.has_whole_names:
             continue
         table, name = use.table, column.name.lower()
+        if is_row and name_of(use.node.this) == "xmatch":
+            advice = "Use JOIN with DISTANCE, and pass the alias of one table."
+            raise QueryError(f"a row of xmatch has the upload's bands uncorrected. {advice}", column)
         if is_row and table.problem:
             raise QueryError(f"upload {table.name!r} cannot be estimated: {table.problem}", column)
         if is_row and table.loaded:

@@ -137,7 +137,7 @@ class Worker:
                 # ValueError is how a format says that it cannot hold something.
                 if isinstance(error, PhotozError | ValueError):
                     raise PhotozError(text[:1000]) from error
-                if PhotozError.__name__ in str(error) or _MISTAKE.match(text):
+                if PhotozError.__name__ in str(error) or _MISTAKE.match(str(error)):
                     raise advice.explained(error, adql, columns) from error
             _log.error("A query failed: %s: %s", type(error).__name__, error)
             raise Refusal("the service failed to answer. Its log has the cause: tell its operator.", 500) from error

@@ -7,7 +7,7 @@ import pytest
 from astropy.coordinates import SkyCoord
 
 import photozdb
-from photozdb.adql import translate
+from photozdb.adql import advice, translate
 from photozdb.errors import PhotozError
 
 UNDEFINED = "SQRT(-1) LOG(-1) LOG10(0) ACOS(2) ASIN(-2) POWER(-1,.5) 0/0 1./0 MOD(1,0) MOD(1.5,0) COT(0) EXP(1000)"
@@ -185,6 +185,19 @@ def test_positional_forms(db, adql, sql):
 def test_refusals(query, cause):
     with pytest.raises(PhotozError, match=cause):
         translate(query)
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("no model 'a--b'. Choose one of: x, or y.", "no model 'a--b'. Choose one of: x, or y."),
+        ("it is faint. Check it, or run: photozdb train x.", "it is faint. Check it."),
+        ("it is raw. Use photozdb load, or correct it with ab().", "it is raw. Correct it with ab()."),
+        ("two fit. Use model := 'name'.", "two fit. A model's name goes first, as in photoz('name', s)."),
+    ],
+)
+def test_advice_that_adql_cannot_follow_is_replaced(message, expected):
+    assert advice.reworded(message) == expected
 
 
 def test_a_forgotten_range_is_an_error_and_not_a_probability(db):

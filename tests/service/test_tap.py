@@ -157,6 +157,8 @@ def test_functions_and_limits_are_declared_and_examples_run(service):
         ("SELECT photoz('near', u, g, r) FROM qso", "^model 'near' takes u, g, r, i, z.*name goes first"),
         ("SELECT photoz_prob(4, 3, qso) FROM qso", "Swap its ends"),
         ("SELECT photoz_prob(u, g, r, i, z, 3, 4) FROM qso", r"photoz_prob\(z_min, z_max, s\).*column 8"),
+        ("SELECT photoz(qso, NULL, NULL) FROM qso", "alias is no number"),
+        ("SELECT 1 AS _photozdb_loaded", "service's own"),
         ("SELECT photoz(r) FROM qso AS r", "another alias"),
         ("SELECT photoz(s) FROM (SELECT ra, dec FROM qso) AS s", "no built-in model"),
         ("SELECT photoz(s) FROM (SELECT u, g, r, i, z, 1 AS ebv FROM qso) AS s", "may not be corrected"),

@@ -101,6 +101,14 @@ def test_what_load_would_add_has_its_name_and_its_questions_can_be_answered(serv
     assert table(send(service, plain, query, FILTERS="ps1", DEREDDENED="true"))["ps1_g"][0] == pytest.approx(20.1)
 
 
+def test_a_cross_match_never_passes_uncorrected_bands(service, direct):
+    ((ra, dec, z_phot),) = direct("SELECT ra, dec, photoz(lake) FROM lake LIMIT 1")
+    query = "SELECT photoz(x) FROM xmatch('TAP_UPLOAD.mine', 'lake') AS x"
+    assert table(send(service, f"ra,dec\n{ra},{dec}\n", query))["photoz"][0] == pytest.approx(z_phot)
+    with_bands = f"ra,dec,u,g,r,i,z,ebv\n{ra},{dec},19,19,19,19,19,0.2\n"
+    assert "Use JOIN" in service.refusal(send(service, with_bands, query))
+
+
 def test_a_redshift_z_is_not_taken_for_the_band(service):
     mine = "Z,u,g,r,i,z\n2.1,19.5,19.2,19.1,19,18.9\n"
     assert "not found" in service.refusal(send(service, mine, "SELECT z FROM TAP_UPLOAD.mine"))
