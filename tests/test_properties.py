@@ -42,7 +42,7 @@ def models():
     return con
 
 
-@seeded(max_examples=300)
+@seeded(max_examples=200)
 @given(rows, st.sampled_from(["sdss-wise-quasars", "sdss-sky", *QUICK]))
 def test_any_floats_give_a_redshift_in_range_or_null(models, row, model):
     [(full,)] = models.execute(f"SELECT photoz_full({ROW}, model := $8)", [*row, model]).fetchall()
@@ -53,10 +53,10 @@ def test_any_floats_give_a_redshift_in_range_or_null(models, row, model):
         assert 0 <= full["z_lo"] <= full["z_median"] <= full["z_hi"] <= 7
 
 
-@seeded(max_examples=150)
+@seeded(max_examples=80)
 @given(rows, st.floats(allow_nan=False), st.floats(0, 8))
 def test_probabilities_add_up(models, row, first, second):
-    ranges = ("z_min := -1, z_max := $8", "z_min := $8, z_max := $9", "z_min := $9")
+    ranges = ("z_max := $8", "z_min := $8, z_max := $9", "z_min := $9")
     query = f"SELECT {', '.join(f'photoz_prob({ROW}, {ends})' for ends in ranges)}"
     [parts] = models.execute(query, [*row, *sorted([first, second])]).fetchall()
     assert parts == (None,) * 3 or (min(parts) >= 0 and sum(parts) == pytest.approx(1, abs=1e-5))

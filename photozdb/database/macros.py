@@ -13,14 +13,14 @@ from photozdb.photometry import formulas, kinds
 from photozdb.sqltext import script
 
 # The type and default of each named argument after `model` and `kind`.
-_Named = dict[str, tuple[str, int]]
+_Named = dict[str, tuple[str, str]]
 # Each function's return type, and its named arguments.
 ESTIMATING: dict[str, tuple[str, _Named]] = {
     "photoz": ("DOUBLE", {}),
     "photoz_full": (f"STRUCT({', '.join(f'{output.field} {output.type}' for output in OUTPUTS)})", {}),
-    "photoz_prob": ("DOUBLE", {"z_min": ("DOUBLE", 0), "z_max": ("DOUBLE", 1000)}),
+    "photoz_prob": ("DOUBLE", {"z_min": ("DOUBLE", "'-inf'"), "z_max": ("DOUBLE", "'inf'")}),
     "photoz_pdf": ("FLOAT[]", {}),
-    "photoz_draw": ("DOUBLE", {"seed": ("BIGINT", 0)}),
+    "photoz_draw": ("DOUBLE", {"seed": ("BIGINT", "0")}),
 }
 # Forms beyond the most bands that a model takes, so that a near miss gets the error that lists the bands.
 _SPARE_FORMS = 3
