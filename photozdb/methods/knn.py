@@ -29,7 +29,7 @@ def fit(rows: Rows, settings: Settings, seed: int = 0) -> Arrays:
 
 
 def _mean(z_spec: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    return np.average(z_spec, axis=1, weights=weights)
+    return z_spec.mean(axis=1) if weights is None else (z_spec * weights).sum(axis=1) / weights.sum(axis=1)
 
 
 def median(z_spec: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
