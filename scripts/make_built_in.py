@@ -45,6 +45,10 @@ SOFTENING = {"u": 0.14, "g": 0.09, "r": 0.12, "i": 0.18, "z": 0.74}
 # What errors leave out of a simulated magnitude. It is wide enough to cover the population's own mistakes.
 OPTICAL_SCATTER, WISE_SCATTER = 0.025, 0.05
 BLENDED_SHARE = 0.06
+# The share of rows without real WISE magnitudes that get simulated ones. More would drown the real ones.
+FILLED_SHARE = 0.5
+# Faint quasars' samples were chosen in very different ways. This share of their noise again widens p(z) to suit all.
+QUASAR_BLUR = 0.7
 
 
 @dataclass(frozen=True)
@@ -110,22 +114,23 @@ RECIPES = {
         required="ugriz",
         optional="",
         parts=[
-            Part("quasars_distant", 2, copies=2),
-            Part("quasars_s82_wise", 1.5, copies=2),
-            Part("quasars_boss", 0.8, copies=2),
-            Part("quasars_dr5q", 0.6, copies=2),
-            Part("quasars_2slaq", 1, copies=2),
-            Part("sky_sdss", 1, copies=2, kind=QUASAR),
-            Part("quasars_galex", 0.6, copies=2),
-            Part("sky_sdss", 2, copies=2, kind=GALAXY),
-            Part("galaxies_sdss", 1.2, copies=2),
-            Part("galaxies_lrg_wise", 0.5, copies=2),
+            Part("quasars_distant", 2, copies=8),
+            Part("quasars_boss", 2, copies=8),
+            Part("quasars_s82_wise", 1.4, copies=6),
+            Part("quasars_dr5q", 0.6, copies=3),
+            Part("quasars_2slaq", 1.2, copies=6),
+            Part("sky_sdss", 0.7, copies=4, kind=QUASAR),
+            Part("quasars_galex", 0.6),
+            Part("sky_sdss", 2.3, copies=3, kind=GALAXY),
+            Part("galaxies_sdss", 2, copies=2),
+            Part("galaxies_lrg_wise", 0.7, kind=GALAXY),
             Part("galaxies_wise", 0.2),
             Part("galaxies_des", 0.1),
             Part("galaxies_cfht_deep", 0.6, copies=2),
-            Part("sky_sdss", 2.5, copies=3, kind=STAR),
-            Part("stars_sdss", 0.5),
-            Part("sky_sdss", 0.2, kind=STAR, shift=(-4, 0)),
+            Part("sky_sdss", 3.2, copies=4, kind=STAR),
+            Part("stars_sdss", 0.6, copies=2),
+            Part("galaxies_lrg_wise", 0.7, kind=STAR),
+            Part("sky_sdss", 0.3, kind=STAR, shift=(-4, 0)),
             Part("sky_sdss", 0.15, kind=STAR, shift=(0, 3)),
         ],
         settings=mdn.Settings(),
@@ -232,20 +237,22 @@ def flux_errors(bands, true, rng):
     return sigma, floor
 
 
-def observed(bands, true, measured, rng):
-    """Magnitudes and errors as a catalog gives them. What was really `measured` stays as it is."""
+def observed(bands, true, measured, blur, rng):
+    """Magnitudes and errors as a catalog gives them. What was really `measured` gets just `blur` times the noise."""
     sigma, floor = flux_errors(bands, true, rng)
-    scatter = np.where(np.isin(bands, WISE), WISE_SCATTER, OPTICAL_SCATTER)[:, None]
-    softening = np.array([[SOFTENING.get(name, 0)] for name in bands])
+    is_wise, rows = np.isin(bands, WISE), true.shape[1]
+    scatter = np.where(is_wise, WISE_SCATTER, OPTICAL_SCATTER)[:, None]
     flux = noise.to_flux(true + scatter * rng.standard_normal(true.shape)) + sigma * rng.standard_normal(true.shape)
     # WISE's images are wide, and some hold a neighbour's light too.
-    neighbour = (rng.random(true.shape[1]) < BLENDED_SHARE) * rng.lognormal(np.log(8), 1.2, true.shape[1])
-    flux[np.isin(bands, WISE)] += neighbour * [[1], [0.7]]
-    softened = np.where(np.isnan(measured), (flux + np.hypot(flux, 2 * softening)) / 2, noise.Fluxes.of(measured).flux)
-    is_detected = softened > 0
-    softened = np.where(is_detected, softened, sigma)
-    magnitudes = noise.to_magnitude(softened)
-    errors = np.hypot(noise.MAG * sigma / (softened + softening**2 / softened), floor)
+    flux[is_wise] += (rng.random(rows) < BLENDED_SHARE) * rng.lognormal(np.log(8), 1.2, rows) * [[1], [0.7]]
+
+    softening, real = np.array([[SOFTENING.get(name, 0)] for name in bands]), noise.to_flux(measured)
+    real += blur * ~is_wise[:, None] * sigma * rng.standard_normal(true.shape) - softening**2 / real
+    flux = np.where(np.isnan(measured), flux, real)
+    length = np.hypot(flux, 2 * softening)
+    is_detected = (flux + length > 0) & (measured != noise.NOT_DETECTED)
+    magnitudes = noise.to_magnitude(np.where(is_detected, (flux + length) / 2, sigma))
+    errors = np.hypot(noise.MAG * sigma / length, floor)
     return np.where(is_detected, magnitudes, noise.NOT_DETECTED), np.where(is_detected, errors, magnitudes)
 
 
@@ -258,7 +265,7 @@ def objects_of(recipe, table):
     return replace(objects, is_real=objects.located)
 
 
-def seen(recipe, part, table, rng, *, own_errors):
+def seen(recipe, part, table, rng):
     """Rows of one sample as the recipe's survey would list them."""
     bands, kinds, rows = recipe.bands, table.kind.to_numpy(), len(table)
     true, measured = completed(table, bands, rng), columns(table, bands)
@@ -270,12 +277,13 @@ def seen(recipe, part, table, rng, *, own_errors):
         missed = (0.23 * (22.7 - true[reference_band(bands)])).clip(0.05, 2.5) * rng.lognormal(0, 0.3, rows)
         true[is_optical] += missed * ((kinds == GALAXY) & (rng.random(rows) < recipe.psf_share))
 
-    magnitudes, errors = observed(bands, true, measured, rng)
-    if own_errors and not is_simulated:
+    magnitudes, errors = observed(bands, true, measured, QUASAR_BLUR * (kinds == QUASAR), rng)
+    if not is_simulated:
         # Galaxies' errors hold their size. Quasars' would hold only that no star in the samples has errors.
         real_errors = columns(table, list(map(error_name, bands)))
         errors = np.where(np.isfinite(real_errors) & (kinds == GALAXY), real_errors, errors)
     magnitudes[:, table[measured_bands(table)].count(axis=1) < FEWEST_BANDS] = np.nan
+    magnitudes[~is_optical[:, None] & np.isnan(measured) & (rng.random(rows) > FILLED_SHARE)] = np.nan
     inputs = Inputs(magnitudes, np.arange(len(bands)), errors, kinds=kinds)
     sample = Sample(inputs, table.z_spec.to_numpy(), objects_of(recipe, table), np.full(rows, part.weight / part.copies))
     # A survey lists what it detects at 5σ.
@@ -286,7 +294,7 @@ def training_sample(recipe, table, rng):
     samples = []
     for part in recipe.parts:
         rows = table[(table["sample"] == part.sample) & (part.kind is None or table.kind == part.kind)]
-        samples += [seen(recipe, part, rows, rng, own_errors=copy % 2 == 0) for copy in range(part.copies)]
+        samples += [seen(recipe, part, rows, rng) for _ in range(part.copies)]
     return Sample.concatenate(samples)
 
 
