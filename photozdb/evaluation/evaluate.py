@@ -69,7 +69,7 @@ def evaluate(
             reader, entries, select=select, truth=truth, where=where, grouping=grouping, weighting=weighting
         )
 
-    references = names or ([] if columns else [None])
+    references: list[str | None] = [*names] if names or columns else [None]
     entries = [registry.choose(name, reader.columns, f"catalog {reader.name!r}") for name in references]
     models = [_BoundModel(reader, entry, kind) for entry in entries]
     unseen = Unseen(reader, [*entries, *_authors(reader, columns)])

@@ -10,6 +10,7 @@ from photozdb.catalog import samples
 from photozdb.catalog.samples import Reader
 from photozdb.database.schema import rows
 from photozdb.errors import PhotozError, explained
+from photozdb.photometry.bands import short_name
 from photozdb.photometry.kinds import KINDS, UNKNOWN
 from photozdb.sqltext import literal, quote
 
@@ -65,6 +66,8 @@ class Grouping:
         cuts = None if edges is None else _rising(edges)
         if by == "z_phot" and by not in reader.types:
             return cls(by, None, None, cuts)
+        bands = [band for band in reader.catalog.view_bands if short_name(band) == by]
+        by = bands[0] if len(bands) == 1 and by not in reader.types else by
         sql_type = reader.column_type(by)
         is_numeric = samples.is_number(sql_type) and sql_type.id != "boolean"
         if cuts is not None and not is_numeric:

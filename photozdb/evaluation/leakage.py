@@ -1,6 +1,7 @@
 """Keeping scores honest: which models lie behind a column, and which rows those were trained on."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class Unseen:
         ]
         self.expressions = [sql for _, _, identity in self._models for sql in identity]
         # For each table: its rows, those that were kept, and for each model those seen and the others without position.
-        self._counts: list[list[int]] = []
+        self._counts: list[list[Any]] = []
 
     def __call__(self, table: Table) -> Table:
         is_kept, counts = np.ones(len(next(iter(table.values()))), bool), []

@@ -55,7 +55,7 @@ def draw(
 
     target, has_redshift = make_folder(folder), np.flatnonzero(~np.isnan(scored[0].z_spec))
     with matplotlib.rc_context(_STYLE):
-        figures = {}
+        figures: dict[str, Any] = {}
         if len(has_redshift):
             figures |= _redshift_figures([item[has_redshift] for item in scored], magnitudes[has_redshift], band_name)
         if with_kinds := [item for item in scored if item.kind_spec is not None and item.kind_spec.max() >= 0]:
@@ -166,7 +166,7 @@ def _draw_distribution(panel: Any, item: Scored, counts: np.ndarray, edges: np.n
 
 def _distributions(scored: Sequence[Scored], z_top: float) -> Any:
     figure, panels = _panels(len(scored), 3.4, 2.9, sharey=True)
-    entries = {}
+    entries: dict[str, Any] = {}
     for panel, item in zip(panels, scored, strict=True):
         entries |= _draw_distribution(panel, item, _counts(item), _edges(item, z_top))
         panel.set(title=_label(item))

@@ -65,7 +65,8 @@ def score(
     """The model is told `inputs.kinds`, and never `kind_spec`."""
     parts = []
     for rows in Estimates.chunks(len(inputs)):
-        estimates, answers = Estimates(model, inputs[rows], label), {}
+        estimates = Estimates(model, inputs[rows], label)
+        answers: dict[str, Any] = {}
         counter(estimates)
         if model.signature.has_density:
             answers |= {"pit": estimates.cdf(z_spec[None, rows])[0], "cde": estimates.cde(z_spec[rows])}
