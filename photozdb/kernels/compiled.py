@@ -28,7 +28,9 @@ class _FirstCompilation(event.Listener):
     def on_start(self, started: Any) -> None:
         if not self.is_explained and started.data["dispatcher"].__qualname__.endswith(_SOURCES):
             self.is_explained = True
-            notice("Compiling photozdb's kernels for this processor. That takes some seconds, and later runs reuse them.")
+            notice(
+                "Compiling photozdb's kernels for this processor. That takes some seconds, and later runs reuse them."
+            )
 
     def on_end(self, ended: Any) -> None:
         pass

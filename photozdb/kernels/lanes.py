@@ -207,7 +207,7 @@ def put(context: Any, block: Any, item: Any, value: Any) -> Any:
 
 @register_jitable
 def blocks(count: int, items: int) -> np.ndarray:
-    return np.empty((count, items, LANES), np.float32)
+    return np.empty((np.int64(count), np.int64(items), LANES), np.float32)
 
 
 @_intrinsic

@@ -232,15 +232,16 @@ def _local_variance(block: np.ndarray, smoothed: np.ndarray, y: Any) -> Any:
     return squares / total
 
 
-@inline
-def peak(
-    block: np.ndarray, smoothed: np.ndarray, z_top: float, follows_width: bool, rival: Any
-) -> tuple[Any, Any, Any]:
-    """The estimate, which is the middle of the best window or the top of a narrow peak; the height of that peak;
-    and the height at the redshift `rival`."""
+@subroutine
+def peak(block: np.ndarray, smoothed: np.ndarray, z_top: float, follows_width: bool, result: np.ndarray) -> None:
+    """Fill a block with the estimate, the height of its peak, and the height at the redshift that the block held.
+
+    The estimate is the middle of the best window, or the top of a narrow peak.
+    """
     _smooth(block, smoothed, splat(_SMOOTHING))
     y = _climb(smoothed, splat(-1.0), np.int64(4))[0]
-    height, at_rival = _height(smoothed, y), _height(smoothed, log(maximum(rival, 0.0) + 1.0))
+    put(result, 1, _height(smoothed, y))
+    put(result, 2, _height(smoothed, log(maximum(get(result, 0), 0.0) + 1.0)))
     top, breadth = y, splat(1.0)
     if follows_width:
         variance = _local_variance(block, smoothed, y)
@@ -249,7 +250,7 @@ def peak(
         breadth = maximum((sqrt(variance) - _NARROW) / (_BROAD - _NARROW), 0.0)
     _smooth(block, smoothed, splat(_EDGE_SMOOTHING))
     y += (_height(smoothed, y - _BELOW) - _height(smoothed, y - _ABOVE)) * (_LEAN / _ROOT_TWO_PI)
-    return _redshift(where(breadth < 1.0, top + (y - top) * breadth, y), z_top), height, at_rival
+    put(result, 0, _redshift(where(breadth < 1.0, top + (y - top) * breadth, y), z_top))
 
 
 @inline

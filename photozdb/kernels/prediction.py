@@ -1,11 +1,12 @@
 """From a clean table to estimates and flags, each in one call that lets go of the GIL."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from photozdb.kernels import mixture
-from photozdb.kernels.compiled import Arrays, checked, inline, kernel, read_only, require, subroutine
+from photozdb.kernels.compiled import Arrays, checked, kernel, read_only, require, subroutine
 from photozdb.kernels.inputs import (
     FLAG_CONTAMINANT,
     FLAG_NO_ESTIMATE,
@@ -23,15 +24,19 @@ from photozdb.kernels.inputs import (
 from photozdb.kernels.lanes import LANES, bits, blocks, get, load, maximum, put, splat, store, where
 from photozdb.kernels.network import parameter_count, propagate, sigmoid, softmax
 
-# The rows of `predict`'s answers. A probability for each kind follows them.
+# The rows of `predict`'s answers. With several kinds, the probability of each follows them.
 Z_PHOT, P_TARGET, P_KINDS = range(3)
 # The rows of `judge`'s verdicts: the log density of the training rows at each row, 1 where it is fainter than they
 # are, and the probability that it is no contaminant.
 LOG_DENSITY, IS_FAINTER, P_WANTED = range(3)
+# The networks of `predict`. The first one's output is above 0 where W1 and W2 look like Vega magnitudes, the second
+# tells the kinds, and each of the rest gives the p(z) of one kind.
+VEGA, CLASSIFIER, DENSITIES = range(3)
 # A kind's p(z) is left out below this share, which keeps products clear of subnormals.
 _LEAST_SHARE = 1e-6
 # Below this share a kind all but never has the highest peak, so the estimate alone takes one network in most rows.
 _CONTENDING_SHARE = 0.2
+_MOST_LAYERS = 8
 
 
 def checked_scale(arrays: Arrays, layout: Layout) -> np.ndarray:
@@ -40,233 +45,214 @@ def checked_scale(arrays: Arrays, layout: Layout) -> np.ndarray:
     return scale
 
 
-class Network(NamedTuple):
-    """A stored network, with the centre and spread of each measurement that it takes."""
+class Networks(NamedTuple):
+    """Stored networks that take the same inputs, one along each array's first axis, padded with zeros."""
 
-    scale: np.ndarray
-    widths: np.ndarray
+    # The centre and spread of each measurement.
+    scales: np.ndarray
+    # How many widths follow, which is 0 for a network that the model lacks; and those widths.
+    shapes: np.ndarray
     parameters: np.ndarray
+    widest: int
 
     @classmethod
-    def of(cls, arrays: Arrays | None, layout: Layout) -> "Network":
-        """An absent one has no layers, so that one compiled kernel serves models with and without it."""
-        if arrays is None:
-            return cls(*map(read_only, (np.empty((2, 0), np.float32), np.empty(0, np.int64), np.empty(0, np.float32))))
-        widths = checked(arrays, "widths", np.int64, None)
-        sound = len(widths) > 1 and ((widths > 0) & (widths <= 4096)).all() and not (widths[1:] % 4).any()
-        require(sound and widths[0] == input_counts(layout)[1], "a network has impossible layers")
-        parameters = checked(arrays, "parameters", np.float32, parameter_count(widths))
-        return cls(checked_scale(arrays, layout), widths, parameters)
+    def of(cls, networks: Sequence[Arrays | None], layout: Layout) -> "Networks":
+        n_measurements, n_inputs = input_counts(layout)
+        scales = np.zeros((len(networks), 2, n_measurements), np.float32)
+        shapes, stored = np.zeros((len(networks), 1 + _MOST_LAYERS), np.int64), {}
+        for which, arrays in enumerate(networks):
+            if arrays is not None:
+                widths = checked(arrays, "widths", np.int64, None)
+                sound = 1 < len(widths) <= _MOST_LAYERS and ((widths > 0) & (widths <= 4096)).all()
+                require(
+                    sound and widths[0] == n_inputs and not (widths[1:] % 4).any(), "a network has impossible layers"
+                )
+                scales[which], shapes[which, : 1 + len(widths)] = checked_scale(arrays, layout), (len(widths), *widths)
+                stored[which] = checked(arrays, "parameters", np.float32, parameter_count(widths))
+        parameters = np.zeros((len(networks), max(map(len, stored.values()), default=0)), np.float32)
+        for which, values in stored.items():
+            parameters[which, : len(values)] = values
+        return cls(read_only(scales), read_only(shapes), read_only(parameters), max(int(shapes.max()), n_inputs))
 
 
-class Networks(NamedTuple):
-    """All that `predict` needs of a model."""
-
-    layout: Layout
-    wise: tuple[int, int]
-    # Its first output is above 0 where W1 and W2 look like Vega magnitudes.
-    vega: Network
-    classifier: Network
-    # The classifier's kinds. Those with a p(z) come last.
-    kinds: np.ndarray
-    # One for each kind with a p(z).
-    densities: tuple[Network, Network]
+class Kinds(NamedTuple):
+    # Those that the classifier tells apart. Those with a p(z) come last.
+    codes: np.ndarray
     # (1 + kinds, densities): 1 where that p(z) is part of the answer for a row of unknown kind, or of that kind.
     serves: np.ndarray
-    # For each p(z), whether its estimate's smoothing follows its width.
-    follows_width: np.ndarray
     # Where the components of each p(z) start in a block of mixtures, and where the last ones end.
     starts: np.ndarray
+    # Bit j is set if the smoothing of the jth p(z) follows its width.
+    follows_width: int
     z_top: float
-    widest: int
 
 
 class Novelty(NamedTuple):
-    """All that `judge` needs of a model: a Gaussian mixture of its training rows, and what tells contaminants."""
+    """A Gaussian mixture of the scaled inputs of the training rows."""
 
-    layout: Layout
     scale: np.ndarray
     means: np.ndarray
     roots: np.ndarray
     heights: np.ndarray
-    # For each band of the layout, the magnitude beyond which a row is fainter than the training set.
+    # For each band, the magnitude beyond which a row is fainter than the training set.
     faint: np.ndarray
-    contaminants: Network
-    widest: int
 
 
 @subroutine
-def _apply(network: Network, inputs: np.ndarray, activations: np.ndarray) -> int:
-    """Gives the block of `activations` that holds its outputs."""
-    standardise(inputs, network.scale, activations[0])
-    return propagate(network.parameters, network.widths, activations)
+def _apply(networks: Networks, which: int, inputs: np.ndarray, activations: np.ndarray) -> int:
+    """Gives the block of `activations` that holds the outputs."""
+    shape = networks.shapes[which]
+    standardise(inputs, networks.scales[which], activations[0])
+    return propagate(networks.parameters[which], shape[1 : 1 + shape[0]], activations)
 
 
 @subroutine
-def _drop_vega(
-    model: Networks, clean: np.ndarray, flags: np.ndarray, start: int, inputs: np.ndarray, activations: np.ndarray
-) -> bool:
-    """Whether any of these rows lost its WISE bands."""
-    suspects = 0
-    for band in model.wise:
-        suspects |= bits(load(clean, band, start) < NOT_DETECTED) if band >= 0 else 0
-    if suspects:
-        suspects &= bits(get(activations[_apply(model.vega, inputs, activations)], 0) > 0.0)
-    for row in range(start, min(start + LANES, len(flags)) if suspects else start):
-        if suspects >> (row - start) & 1:
-            drop_wise(clean, flags, model.wise, row)
-    return suspects != 0
-
-
-@inline
 def _classify(
-    model: Networks,
-    inputs: np.ndarray,
-    activations: np.ndarray,
+    networks: Networks,
+    layout: Layout,
+    wise: tuple[int, int],
+    kinds: Kinds,
+    clean: np.ndarray,
+    flags: np.ndarray,
+    given: np.ndarray,
     start: int,
-    blank: Any,
-    shares: np.ndarray,
     answers: np.ndarray,
-) -> None:
-    """Store the kinds' probabilities, and multiply the share of each p(z) by that of its kind."""
-    probabilities, n_kinds = activations[_apply(model.classifier, inputs, activations)], len(model.kinds)
-    softmax(probabilities, n_kinds)
-    for item in range(P_KINDS, len(answers)):
-        store(answers, item, start, blank)
-    for place in range(n_kinds):
-        store(answers, P_KINDS + model.kinds[place], start, get(probabilities, place) + blank)
-    for density in range(len(shares)):
-        put(shares, density, get(shares, density) * get(probabilities, n_kinds - len(shares) + density))
-
-
-@inline
-def _estimate(
-    model: Networks,
-    density: int,
     inputs: np.ndarray,
     shares: np.ndarray,
     activations: np.ndarray,
-    mixtures: np.ndarray,
-    z_phot: np.ndarray,
-    scratch: np.ndarray,
-    rows: np.ndarray,
-    heights: np.ndarray,
 ) -> None:
-    """Run one kind's network. Where its peak is the highest so far, that becomes the row's estimate.
+    """For the rows from `start` on, fill the blocks of their `inputs` and of the `shares` of each p(z), and store
+    their probabilities."""
+    encode(clean, start, layout, inputs)
+    suspects = 0
+    for band in wise:
+        if band >= 0 and networks.shapes[VEGA, 0]:
+            suspects |= bits(load(clean, band, start) < NOT_DETECTED)
+    if suspects:
+        suspects &= bits(get(activations[_apply(networks, np.int64(VEGA), inputs, activations)], 0) > 0.0)
+    if suspects:
+        for lane in range(LANES):
+            if (suspects >> lane & 1) & (start + lane < len(flags)):
+                drop_wise(clean, flags, wise, start + lane)
+        encode(clean, start, layout, inputs)
 
-    Unless the `mixtures` are to be kept, only the rows in which it stands a chance are gathered and run.
-    """
-    network, n_rows, first = model.densities[density], len(z_phot), model.starts[density]
-    size = model.starts[density + 1] - first
-    gathered, block, smoothed, peaks = scratch[0][: inputs.shape[1]], scratch[1][:size], scratch[2][:size], scratch[3]
-    count = 0
-    for row in range(n_rows):
-        rows[count] = row
-        count += (shares[row // LANES, density, row % LANES] > _CONTENDING_SHARE) | (len(mixtures) > 0)
-    for start in range(0, count, LANES):
-        for lane in range(LANES if count < n_rows else 0):
-            row = np.uint64(rows[min(start + lane, count - 1)])
-            for item in range(inputs.shape[1]):
-                gathered[item, lane] = inputs[row // np.uint64(LANES), item, row % np.uint64(LANES)]
-        if len(mixtures):
-            block = mixtures[start // LANES][first : first + size]
-        outputs = activations[_apply(network, gathered if count < n_rows else inputs[start // LANES], activations)]
-        mixture.unpack(outputs, 0.0, np.log1p(model.z_top), block)
-        for lane in range(min(LANES, count - start)):
-            peaks[0, lane] = z_phot[rows[start + lane]]
-        z, height, at_rival = mixture.peak(block, smoothed, model.z_top, model.follows_width[density], get(peaks, 0))
-        put(peaks, 0, z)
-        put(peaks, 1, height)
-        put(peaks, 2, at_rival)
-        for lane in range(min(LANES, count - start)):
-            row = rows[start + lane]
-            share = shares[row // LANES, density, row % LANES]
-            # The peak so far stands on whatever this kind has at the same redshift.
-            is_first, excess = np.isnan(z_phot[row]), share * (peaks[1, lane] - peaks[2, lane])
-            if (share > _CONTENDING_SHARE) & (is_first | (excess > heights[row])):
-                z_phot[row], heights[row] = peaks[0, lane], share * peaks[1, lane]
-        if len(mixtures) and shares.shape[1] > 1:
-            weight = get(shares[start // LANES], density)
-            mixture.weigh(block, where(weight > _LEAST_SHARE, weight, 0.0), model.z_top)
+    # Added to an answer, this makes it NaN in the rows that get none.
+    blank = where(enough_bands(clean, start, layout.bands), 0.0, np.nan)
+    probabilities, n_kinds, total = activations[0], len(kinds.codes), blank
+    if n_kinds > 1:
+        probabilities = activations[_apply(networks, np.int64(CLASSIFIER), inputs, activations)]
+        softmax(probabilities, n_kinds)
+        for item in range(P_KINDS, len(answers)):
+            store(answers, item, start, blank)
+        for place in range(n_kinds):
+            store(answers, P_KINDS + kinds.codes[place], start, get(probabilities, place) + blank)
+    for density in range(len(shares)):
+        for lane in range(LANES):
+            kind = given[start + lane] if start + lane < len(given) else -1
+            shares[density, lane] = kinds.serves[(kind + 1) & 3, density]
+        if n_kinds > 1:
+            put(shares, density, get(shares, density) * get(probabilities, n_kinds - len(shares) + density))
+        total += get(shares, density)
+    for density in range(len(shares)):
+        put(shares, density, get(shares, density) / total)
+    store(answers, P_TARGET, start, where(total > 1.0, 1.0, total))
+    store(answers, Z_PHOT, start, splat(np.nan))
+
+
+@subroutine
+def _gather(inputs: np.ndarray, rows: np.ndarray, block: np.ndarray) -> None:
+    """Fill a block from the blocks of `inputs`, with the first of these rows. Spare lanes repeat one."""
+    for lane in range(LANES):
+        row = np.uint64(rows[lane if lane < len(rows) else 0])
+        for item in range(len(block)):
+            block[item, lane] = inputs[row // np.uint64(LANES), item, row % np.uint64(LANES)]
 
 
 @kernel
 def predict(
-    model: Networks,
+    networks: Networks,
+    layout: Layout,
+    wise: tuple[int, int],
+    kinds: Kinds,
     clean: np.ndarray,
     flags: np.ndarray,
-    kinds: np.ndarray,
-    answers: np.ndarray,
+    given: np.ndarray,
     keeps_mixtures: bool,
+    answers: np.ndarray,
     rows: np.ndarray,
-) -> np.ndarray:
-    """Fill `answers`, and give the rows' mixtures or none. `kinds` is empty if no row's is known."""
-    n_blocks, n_densities = (len(flags) + LANES - 1) // LANES, model.serves.shape[1]
-    all_inputs, all_shares = blocks(n_blocks, model.densities[0].widths[0]), blocks(n_blocks, n_densities)
-    activations = blocks(2, model.widest)
-    for index in range(n_blocks):
-        start, inputs, shares = index * LANES, all_inputs[index], all_shares[index]
-        encode(clean, start, model.layout, inputs)
-        if len(model.vega.widths) and _drop_vega(model, clean, flags, start, inputs, activations):
-            encode(clean, start, model.layout, inputs)
-        # Added to an answer, this makes it NaN in the rows that get none.
-        blank = where(enough_bands(clean, start, model.layout.bands), 0.0, np.nan)
-        for density in range(n_densities):
-            put(shares, density, splat(model.serves[0, density]))
-            for row in range(start, min(start + LANES, len(kinds))):
-                shares[density, row - start] = model.serves[(kinds[row] + 1) & 3, density]
-        if len(model.classifier.widths):
-            _classify(model, inputs, activations, start, blank, shares, answers)
-        total = blank
-        for density in range(n_densities):
-            total += get(shares, density)
-        for density in range(n_densities):
-            put(shares, density, get(shares, density) / total)
-        store(answers, P_TARGET, start, where(total > 1.0, 1.0, total))
-        store(answers, Z_PHOT, start, splat(np.nan))
+) -> Any:
+    """Fill `answers`, and give the rows' mixtures if they are kept. `given` holds each row's kind, or is empty.
 
-    scratch, heights = blocks(4, model.widest + model.starts[n_densities]), blocks(1, n_blocks).ravel()
-    mixtures = blocks(n_blocks if keeps_mixtures else 0, model.starts[n_densities])
+    A row's estimate is the highest of its kinds' peaks. Unless the mixtures are kept, a kind's network runs only on
+    the rows in which it stands a chance, which are listed in `rows`.
+    """
+    n_rows, n_blocks, n_densities = len(flags), (len(flags) + LANES - 1) // LANES, len(kinds.starts) - 1
+    inputs, shares = blocks(n_blocks, networks.shapes[DENSITIES, 1]), blocks(n_blocks, n_densities)
+    activations, heights = blocks(2, networks.widest), blocks(n_blocks, 1)
+    for index in range(n_blocks):
+        outputs = answers, inputs[index], shares[index], activations
+        _classify(networks, layout, wise, kinds, clean, flags, given, index * LANES, *outputs)
+
+    mixtures = blocks(n_blocks if keeps_mixtures else 0, kinds.starts[n_densities])
+    gathered, peaks, z_phot = blocks(1, inputs.shape[1])[0], blocks(1, 3)[0], answers[Z_PHOT]
     for density in range(n_densities):
-        _estimate(
-            model, density, all_inputs, all_shares, activations, mixtures, answers[Z_PHOT], scratch, rows, heights
-        )
+        first, last, count = kinds.starts[density], kinds.starts[density + 1], 0
+        scratch = blocks(2, last - first)
+        for row in range(n_rows):
+            rows[count] = row
+            count += (shares[row // LANES, density, row % LANES] > _CONTENDING_SHARE) | keeps_mixtures
+        for start in range(0, count, LANES):
+            chosen, source = rows[:count][start : start + LANES], inputs[start // LANES]
+            if count < n_rows:
+                _gather(inputs, chosen, gathered)
+                source = gathered
+            block = mixtures[start // LANES][first:last] if keeps_mixtures else scratch[0]
+            raw = activations[_apply(networks, DENSITIES + density, source, activations)]
+            mixture.unpack(raw, 0.0, np.log1p(kinds.z_top), block)
+            for lane in range(len(chosen)):
+                peaks[0, lane] = z_phot[chosen[lane]]
+            mixture.peak(block, scratch[1], kinds.z_top, kinds.follows_width >> density & 1 == 1, peaks)
+            for lane in range(len(chosen)):
+                row = chosen[lane]
+                share, height = shares[row // LANES, density, row % LANES], heights[row // LANES, 0, row % LANES]
+                # The peak so far stands on whatever this kind has at the same redshift.
+                is_higher = share * (peaks[1, lane] - peaks[2, lane]) > height
+                if (share > _CONTENDING_SHARE) & ((z_phot[row] != z_phot[row]) | is_higher):
+                    z_phot[row], heights[row // LANES, 0, row % LANES] = peaks[0, lane], share * peaks[1, lane]
+            if keeps_mixtures & (n_densities > 1):
+                weight = get(shares[start // LANES], density)
+                mixture.weigh(block, where(weight > _LEAST_SHARE, weight, 0.0), kinds.z_top)
     return mixtures
 
 
-@inline
-def _log_density(novelty: Novelty, features: np.ndarray, offsets: np.ndarray) -> Any:
-    """That of the likeliest component, which in the tails is close to that of them all."""
-    best = splat(-np.inf)
-    for component in range(len(novelty.means)):
-        score = splat(novelty.heights[component])
-        for column in range(novelty.means.shape[1]):
-            put(offsets, column, get(features, column) - novelty.means[component, column])
-            whitened = splat(0.0)
-            for row in range(column + 1):
-                whitened += get(offsets, row) * novelty.roots[component, row, column]
-            score -= whitened * whitened * 0.5
-        best = maximum(score, best)
-    return best
-
-
 @kernel
-def judge(novelty: Novelty, clean: np.ndarray, verdicts: np.ndarray) -> None:
-    bands = novelty.layout.bands
-    inputs, activations = blocks(1, 2 * len(bands))[0], blocks(2, novelty.widest)
+def judge(novelty: Novelty, contaminants: Networks, layout: Layout, clean: np.ndarray, verdicts: np.ndarray) -> None:
+    """The density is that of the likeliest component, which in the tails is close to that of them all."""
+    bands, means, roots = layout.bands, novelty.means, novelty.roots
+    inputs, activations = blocks(1, 2 * len(bands))[0], blocks(2, contaminants.widest)
+    features, offsets = activations[0], activations[1]
     for start in range(0, clean.shape[1], LANES):
-        encode(clean, start, novelty.layout, inputs)
-        standardise(inputs, novelty.scale, activations[0])
-        store(verdicts, LOG_DENSITY, start, _log_density(novelty, activations[0], activations[1]))
-        is_fainter, p_target = splat(0.0), splat(1.0)
+        encode(clean, start, layout, inputs)
+        standardise(inputs, novelty.scale, features)
+        best, is_fainter, p_wanted = splat(-np.inf), splat(0.0), splat(1.0)
+        for component in range(len(means)):
+            score = splat(novelty.heights[component])
+            for column in range(len(bands)):
+                put(offsets, column, get(features, column) - means[component, column])
+                whitened = splat(0.0)
+                for row in range(column + 1):
+                    whitened += get(offsets, row) * roots[component, row, column]
+                score -= whitened * whitened * 0.5
+            best = maximum(score, best)
         for place in range(len(bands)):
             value = load(clean, bands[place], start)
             is_fainter = where((value > novelty.faint[place]) & (value < NOT_DETECTED), 1.0, is_fainter)
-        if len(novelty.contaminants.widths):
-            logit = get(activations[_apply(novelty.contaminants, inputs, activations)], 0)
-            p_target = where(enough_bands(clean, start, bands), sigmoid(logit), np.nan)
+        if contaminants.shapes[0, 0]:
+            logit = get(activations[_apply(contaminants, np.int64(0), inputs, activations)], 0)
+            p_wanted = where(enough_bands(clean, start, bands), sigmoid(logit), np.nan)
+        store(verdicts, LOG_DENSITY, start, best)
         store(verdicts, IS_FAINTER, start, is_fainter)
-        store(verdicts, P_WANTED, start, p_target)
+        store(verdicts, P_WANTED, start, p_wanted)
 
 
 @kernel(nogil=False)

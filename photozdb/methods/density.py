@@ -88,7 +88,7 @@ class _Trainer:
             return float(loss + abs(scored.mean(np.abs(below - 0.5) < 0.34) - _COVERAGE)), nets
 
         rung = int(np.abs(np.log(_JITTERS / descent.first_jitter(self.rows))).argmin())
-        for step in (1, -1):
+        for step in (-1, 1):
             while 0 <= rung + step < len(_JITTERS) and attempt(rung + step)[0] < attempt(rung)[0]:
                 rung += step
         return _FOR_ENSEMBLE * _JITTERS[rung], attempt(rung)[1]

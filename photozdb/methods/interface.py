@@ -38,8 +38,9 @@ class Fitted:
 
 
 class Estimator(Protocol):
-    # The highest redshift of its p(z), if it has one.
-    z_top: float | None
+    @property
+    def z_top(self) -> float | None:
+        """The highest redshift of its p(z), if it has one."""
 
     def __call__(
         self, clean: np.ndarray, flags: np.ndarray, kinds: np.ndarray, with_density: bool

@@ -15,7 +15,6 @@ from photozdb.kernels import prediction
 from photozdb.kernels.compiled import Arrays, checked, read_only, require
 from photozdb.kernels.mixture import PARTS, Mixtures
 from photozdb.kernels.neighbours import Neighbours
-from photozdb.kernels.prediction import Network
 from photozdb.methods import classifier, density
 from photozdb.methods.interface import Fitted, Method, Training, serves
 from photozdb.methods.settings import check_range, one_each
@@ -88,38 +87,30 @@ def _fit(training: Training, settings: Settings) -> Fitted:
 
 class Estimator:
     def __init__(self, arrays: Arrays, photometry: Photometry, kinds: list[int]) -> None:
-        layout, distant = photometry.layout, _with_redshifts(kinds)
-        self.z_top: float | None = float(checked(arrays, "z_top", np.float64, 1)[0])
-        densities = [Network.of(arrays["densities"][str(number)], layout) for number in range(len(distant))]
-        outputs = [int(network.widths[-1]) for network in densities]
-        require(not any(count % 3 for count in outputs) and 0.1 < self.z_top < 100, "the mixture is malformed")
-        vega = Network.of(arrays.get("vega"), layout)
-        kinds_network = Network.of(arrays["classifier"] if len(kinds) > 1 else None, layout)
+        distant, z_top = _with_redshifts(kinds), float(checked(arrays, "z_top", np.float64, 1)[0])
+        densities = [arrays["densities"][str(number)] for number in range(len(distant))]
+        stored = [arrays.get("vega"), arrays["classifier"] if len(kinds) > 1 else None, *densities]
+        networks = prediction.Networks.of(stored, photometry.layout)
+        outputs = np.array([0, *(network["widths"][-1] for network in densities)])
+        require(not (outputs % 3).any() and 0.1 < z_top < 100, "the mixture is malformed")
         # Even a quasar's narrow peaks have shoulders, as its lines cross the filters' edges.
-        follows_width = checked(arrays, "follows_width", np.bool_, 1)[0]
-        self._n_answers = prediction.P_KINDS + (len(KINDS) if len(kinds) > 1 else 0)
-        self._networks = prediction.Networks(
-            layout,
-            photometry.wise,
-            vega,
-            kinds_network,
-            read_only(np.array(kinds, np.int64)),
-            (densities[0], densities[-1]),
-            read_only(np.column_stack([serves(kinds, kind) for kind in distant]).astype(np.float32)),
-            read_only(np.array([follows_width and kind != QUASAR for kind in distant], bool)),
-            read_only(np.cumsum([0, *outputs]) // 3 * PARTS),
-            self.z_top,
-            widest=max(int(network.widths.max(initial=0)) for network in (vega, kinds_network, *densities)),
+        is_adaptive = checked(arrays, "follows_width", np.bool_, 1)[0]
+        known = prediction.Kinds(
+            codes=read_only(np.array(kinds, np.int64)),
+            serves=read_only(np.column_stack([serves(kinds, kind) for kind in distant]).astype(np.float32)),
+            starts=read_only(outputs.cumsum() // 3 * PARTS),
+            follows_width=sum(1 << place for place, kind in enumerate(distant) if is_adaptive and kind != QUASAR),
+            z_top=z_top,
         )
+        self.z_top, self._model = z_top, (networks, photometry.layout, photometry.wise, known)
+        self._n_answers = prediction.P_KINDS + (len(KINDS) if len(kinds) > 1 else 0)
 
     def __call__(
         self, clean: np.ndarray, flags: np.ndarray, kinds: np.ndarray, with_density: bool
     ) -> tuple[np.ndarray, Mixtures | None]:
-        answers = np.empty((self._n_answers, len(flags)), np.float32)
-        blocks = prediction.predict(
-            self._networks, clean, flags, kinds, answers, with_density, np.empty(len(flags), np.int64)
-        )
-        return answers, Mixtures(blocks, answers, self._networks.z_top) if with_density else None
+        answers, rows = np.empty((self._n_answers, len(flags)), np.float32), np.empty(len(flags), np.int64)
+        blocks = prediction.predict(*self._model, clean, flags, kinds, with_density, answers, rows)
+        return answers, Mixtures(blocks, answers, self.z_top) if with_density else None
 
 
 METHOD = Method(takes_errors=True, fit=_fit, load=Estimator)

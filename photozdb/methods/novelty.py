@@ -8,7 +8,6 @@ import numpy as np
 from photozdb.kernels import prediction
 from photozdb.kernels.compiled import Arrays, checked
 from photozdb.kernels.inputs import FAINT, Layout
-from photozdb.kernels.prediction import Network, Novelty
 from photozdb.methods.rows import Rows
 from photozdb.photometry.features import encode, learn_scale
 
@@ -41,27 +40,25 @@ def fit(rows: Rows, layout: Layout, seed: int) -> Arrays:
         "faint": layout.limits[FAINT, layout.bands],
     }
     arrays = {name: np.ascontiguousarray(part, np.float32) for name, part in parts.items()}
-    scores = judge(load(arrays, None, layout), np.ascontiguousarray(spare.features.T))[prediction.LOG_DENSITY]
+    scores = Judge(arrays, None, layout)(np.ascontiguousarray(spare.features.T))[prediction.LOG_DENSITY]
     return arrays | {"thresholds": np.percentile(scores, [_FLAGGED_PERCENT, _OUTLYING_PERCENT], method="lower")}
 
 
-def load(arrays: Arrays, contaminants: Arrays | None, layout: Layout) -> Novelty:
-    n_features, network = len(layout.bands), Network.of(contaminants, layout)
-    means = checked(arrays, "means", np.float32, None, n_features)
-    return Novelty(
-        layout,
-        prediction.checked_scale(arrays, layout),
-        means,
-        checked(arrays, "roots", np.float32, len(means), n_features, n_features),
-        checked(arrays, "heights", np.float32, len(means)),
-        checked(arrays, "faint", np.float32, n_features),
-        network,
-        widest=int(network.widths.max(initial=2 * n_features)),
-    )
+class Judge:
+    def __init__(self, arrays: Arrays, contaminants: Arrays | None, layout: Layout) -> None:
+        n_bands = len(layout.bands)
+        means = checked(arrays, "means", np.float32, None, n_bands)
+        novelty = prediction.Novelty(
+            prediction.checked_scale(arrays, layout),
+            means,
+            checked(arrays, "roots", np.float32, len(means), n_bands, n_bands),
+            checked(arrays, "heights", np.float32, len(means)),
+            checked(arrays, "faint", np.float32, n_bands),
+        )
+        self._model = novelty, prediction.Networks.of([contaminants], layout), layout
 
-
-def judge(novelty: Novelty, clean: np.ndarray) -> np.ndarray:
-    """The rows' verdicts, as in `prediction.judge`."""
-    verdicts = np.empty((3, clean.shape[1]), np.float32)
-    prediction.judge(novelty, clean, verdicts)
-    return verdicts
+    def __call__(self, clean: np.ndarray) -> np.ndarray:
+        """The rows' verdicts, laid out as in `kernels.prediction`."""
+        verdicts = np.empty((3, clean.shape[1]), np.float32)
+        prediction.judge(*self._model, clean, verdicts)
+        return verdicts

@@ -6,7 +6,6 @@ from photozdb.errors import PhotozError
 from photozdb.kernels import mixture, prediction
 from photozdb.kernels.inputs import HIGH, LOW
 from photozdb.kernels.mixture import Mixtures
-from photozdb.methods import novelty
 from photozdb.model.model import Model
 from photozdb.model.objects import mix, uniform
 from photozdb.model.signature import Inputs
@@ -62,7 +61,7 @@ class Estimates:
     def judge(self) -> np.ndarray:
         """Complete `flags`, and give the verdicts that they rest on."""
         if self._verdicts is None:
-            self._verdicts = novelty.judge(self.model.novelty, self.clean)
+            self._verdicts = self.model.judge(self.clean)
             prediction.complete_flags(self._answers, self._verdicts, self.model.flagged_density, self.flags)
         return self._verdicts
 

@@ -60,7 +60,7 @@ class Model:
         self.photometry = Photometry(arrays["photometry"], info.bands)
         require(len(self.photometry.layout.features) == len(info.features), "its features are malformed")
         self.estimator: Estimator = methods.get(info.method).METHOD.load(arrays["method"], self.photometry, kinds)
-        self.novelty = novelty.load(arrays["novelty"], arrays.get("contaminants"), self.photometry.layout_of(required))
+        self.judge = novelty.Judge(arrays["novelty"], arrays.get("contaminants"), self.photometry.layout_of(required))
         self.flagged_density, self.outlying_density = checked(arrays["novelty"], "thresholds", np.float32, 2).tolist()
         self.indexes = [TrainingIndex(part["seen"]) for part in (arrays, arrays.get("contaminants")) if part]
 
