@@ -36,7 +36,7 @@ SURVEYS = {
         "galaxy",
         layout={"filters": "decam"},
         targets={
-            "none": {"nmad": (None, 0.031), "outliers": (None, 3), "coverage": (60, 78)},
+            "none": {"nmad": (None, 0.031), "outliers": (None, 3), "coverage_68": (60, 78)},
             "few": {"nmad": (None, 0.026)},
         },
     ),
@@ -50,7 +50,7 @@ SURVEYS = {
     "dc2": Survey("galaxies_dc2_{}.hdf5", [f"lsst_{band}" for band in "ugrizy"], "galaxy"),
 }
 # Each score, its factor in the report, and 1 if more of it is better, −1 if less, or 0.
-SCORES = {"nmad": (1000, -1), "outliers": (1, -1), "delta_0_1": (1, 1), "coverage": (1, 0)}
+SCORES = {"nmad": (1000, -1), "outliers": (1, -1), "delta_0_1": (1, 1), "coverage_68": (1, 0)}
 
 
 def train_and_score(con, name, survey, labels, *, templates=True):

@@ -94,6 +94,17 @@ def test_many_labelled_rows_outweigh_the_simulated_ones_of_their_kind():
     assert (sample.inputs.kinds == QUASAR).sum() > 3000
 
 
+def test_a_band_that_no_row_has_is_left_out_unless_too_few_remain(capsys):
+    real = survey(rows=6)
+    real.magnitudes[3] = np.nan
+    sample = training_sample(GRIZ, real, real[:2], 0)
+    assert np.isfinite(sample.magnitudes).mean(axis=1).tolist() == [1, 1, 1, 0]
+    assert "No row has a magnitude in decam_z," in capsys.readouterr().err
+    real.magnitudes[0] = 99
+    with pytest.raises(photozdb.PhotozError, match="no row has one with decam_g, decam_z"):
+        training_sample(GRIZ, real, None, 0)
+
+
 def test_it_says_what_lies_beyond_the_population(capsys):
     narrow = Band.with_curve("nb816", [8100, 8110, 8210, 8220], [0, 1, 1, 0])
     bands = [*GRIZ[:3], narrow, KNOWN["euclid_j"]]

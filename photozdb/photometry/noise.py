@@ -55,7 +55,6 @@ def observe(
     sigma: np.ndarray,
     scatter: np.ndarray | float,
     rng: np.random.Generator,
-    *,
     threshold: float | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Magnitudes and their errors, after `scatter` in magnitudes and noise of `sigma` in flux.

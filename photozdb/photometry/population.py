@@ -120,13 +120,16 @@ class Cells:
 
     def choose(self, fluxes: Fluxes, z: np.ndarray, kinds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A cell for each row of known redshift, drawn from its posterior. Its kind may be UNKNOWN."""
-        cells = redshift_step(z)[:, None] + np.arange(0, len(self.weights), len(REDSHIFTS))
-        is_possible = np.where(
-            kinds[:, None] == UNKNOWN, self.kinds[cells] != STAR, self.kinds[cells] == kinds[:, None]
-        )
-        log_prior = np.where(is_possible, np.log(self.weights + 1e-300)[cells], -np.inf)
-        log_posterior = log_prior + self.log_likelihood(fluxes, cells)
-        return cells[np.arange(len(cells)), (log_posterior + rng.gumbel(size=cells.shape)).argmax(axis=1)]
+        chosen, firsts = np.empty(len(z), int), np.arange(0, len(self.weights), len(REDSHIFTS))
+        log_weights, of_kind = np.log(self.weights + 1e-300), self.kinds[firsts]
+        for rows in _chunks(len(z), len(firsts)):
+            cells, given = redshift_step(z[rows])[:, None] + firsts, kinds[rows, None]
+            log_prior = np.where(
+                np.where(given == UNKNOWN, of_kind != STAR, of_kind == given), log_weights[cells], -np.inf
+            )
+            log_posterior = log_prior + self.log_likelihood(fluxes[rows], cells)
+            chosen[rows] = cells[np.arange(len(cells)), (log_posterior + rng.gumbel(size=cells.shape)).argmax(axis=1)]
+        return chosen
 
     def precisions(self, fluxes: Fluxes, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's residuals in its cell, (rows, bands), and the inverse of their covariance."""

@@ -6,15 +6,15 @@ rows, if it has any, correct the zero points and join the simulated ones.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
+from scipy.special import logsumexp
 
 from photozdb.console import notice
 from photozdb.errors import PhotozError
 from photozdb.model.objects import Objects
 from photozdb.model.sample import Sample
-from photozdb.model.signature import Inputs
+from photozdb.model.signature import FEWEST_BANDS, Inputs
 from photozdb.photometry import noise, population
 from photozdb.photometry.bands import KNOWN, Band
 from photozdb.photometry.kinds import KINDS, STAR, UNKNOWN
@@ -33,23 +33,31 @@ _ZERO_POINT_ERROR = 0.05
 _SCATTERS = noise.SCATTER * 1.6 ** np.arange(8)
 # For a band without errors: the signal-to-noise ratios that are tried at its 90th percentile of magnitude.
 _FAINT_RATIOS = 2.0 ** np.arange(7)
+# Where the search starts: a place in that list, and a scatter.
+_FIRST_RATIO, _FIRST_SCATTER = 2, 0.04
+_QUANTILES = (np.arange(40) + 0.5) / 40
 # What the population's real rows have measured: wavelengths in Å, the narrowest band in ln λ, the faintest i.
 _MEASURED, _NARROWEST, _FAINTEST = ((3_200, 10_500), (29_000, 52_000)), 0.06, 24.5
 
 
 def training_sample(bands: Sequence[Band], catalog_rows: Sample, labelled: Sample | None, seed: int) -> Sample:
     """Simulated rows, then the `labelled` ones, all with kinds and weights. `catalog_rows`' labels are not read."""
+    if lacking := [band.name for band in bands if band.curve is None]:
+        raise PhotozError(
+            f"--templates needs each band's filter curve, and has none for {', '.join(lacking)}. Name known filters "
+            f"with load --filters, give a curve with load --curve {lacking[0]}=FILE, or choose other --bands."
+        )
     rng, cells = np.random.default_rng(seed), population.seen_through(bands)
     real = _usable(bands, catalog_rows[rng.permutation(len(catalog_rows))].inputs)
     _tell_limits(bands, real)
-    faint = np.nanpercentile(np.where(real.flux > 0, real.flux, np.nan), 10, axis=1, keepdims=True)
+    sigmas = np.array([_possible_sigmas(flux, sigma) for flux, sigma in zip(real.flux, real.sigma, strict=True)])
     if labelled:
-        offsets = _zero_points(cells, labelled[rng.permutation(len(labelled))[:1_000]], faint / 16, rng)
+        offsets = _zero_points(cells, labelled[rng.permutation(len(labelled))[:1_000]], sigmas[:, [_FIRST_RATIO]], rng)
         cells = cells.shifted(offsets)
         notice(f"Zero points from the labelled rows, catalog − population: {_listed(bands, offsets, '+.3f')}.")
 
     # The likelihood's cost grows as the square of the number of bands.
-    sigma, scatter, likelihoods = _fit_noise(cells, real[: np.clip(30_000 // len(bands) ** 2, 100, 1_000)], faint)
+    sigma, scatter, likelihoods = _fit_noise(cells, real[: np.clip(30_000 // len(bands) ** 2, 100, 1_000)], sigmas)
     _tell_noise(bands, real, sigma, scatter)
     simulated, prior = _simulate(cells, real, sigma, scatter, likelihoods, rng)
     notice(f"The catalog's colours suggest these shares: {', '.join(map('{} {:.0%}'.format, KINDS, prior))}.")
@@ -61,12 +69,22 @@ def training_sample(bands: Sequence[Band], catalog_rows: Sample, labelled: Sampl
 def _usable(bands: Sequence[Band], inputs: Inputs) -> Fluxes:
     fluxes = Fluxes.of(inputs.magnitudes, inputs.errors)
     fluxes = fluxes[(fluxes.flux > 0).sum(axis=0) >= 2]
-    if empty := [band.name for band, flux in zip(bands, fluxes.flux, strict=True) if not (flux > 0).any()]:
+    empty = [band.name for band, flux in zip(bands, fluxes.flux, strict=True) if not (flux > 0).any()]
+    if len(bands) - len(empty) < FEWEST_BANDS:
         raise PhotozError(
-            f"no row has a colour with {', '.join(empty)}, so --templates cannot learn the noise there. "
+            f"--templates needs colours in {FEWEST_BANDS} bands, and no row has one with {', '.join(empty)}. "
             "Choose other --bands, or loosen --where."
         )
+    if empty:
+        notice(f"No row has a magnitude in {', '.join(empty)}, which the model will not use.")
     return fluxes
+
+
+def _possible_sigmas(flux: np.ndarray, sigma: np.ndarray) -> np.ndarray:
+    """The flux errors to try for a band's rows that have none. If other rows have one, theirs is the only choice."""
+    if np.isfinite(sigma).any():
+        return np.full_like(_FAINT_RATIOS, np.nanmedian(sigma))
+    return (np.percentile(flux[flux > 0], 10) if (flux > 0).any() else 1) / _FAINT_RATIOS
 
 
 def _kinds(sample: Sample) -> np.ndarray:
@@ -85,7 +103,7 @@ def _fluxes(sample: Sample, sigma: np.ndarray, scatter: np.ndarray | float) -> F
 def _zero_points(cells: Cells, labelled: Sample, sigma: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The catalog's magnitudes − the population's, by stochastic EM. Rows are weighted as by Student's t."""
     rows = labelled[_has_redshift(labelled)]
-    fluxes = _fluxes(rows, sigma, 2 * noise.SCATTER)
+    fluxes = _fluxes(rows, sigma, _FIRST_SCATTER)
     offsets, prior = np.zeros(len(cells.means)), np.eye(len(cells.means)) / _ZERO_POINT_ERROR**2
     for _ in range(12):
         shifted = cells.shifted(offsets)
@@ -98,31 +116,29 @@ def _zero_points(cells: Cells, labelled: Sample, sigma: np.ndarray, rng: np.rand
     return offsets
 
 
-def _fit_noise(cells: Cells, fluxes: Fluxes, faint: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _fit_noise(cells: Cells, fluxes: Fluxes, sigmas: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """By maximum likelihood, for each band: its flux error where the catalog gives none, and its scatter beyond its
     errors. Also each row's likelihood for each kind, (rows, kinds), in units of its own."""
-    rows, likely = fluxes.flux.shape[1], np.flatnonzero(cells.weights > 1e-5)
-    noises = np.array([faint / 8, np.full_like(faint, _SCATTERS[2])])
+    likely = np.flatnonzero(cells.weights > 2e-5)
+    everywhere = np.broadcast_to(likely, (fluxes.flux.shape[1], len(likely)))
+    noises = np.array([sigmas[:, _FIRST_RATIO], np.full(len(sigmas), _FIRST_SCATTER)])[..., None]
 
     def log_likelihood(noises: np.ndarray, candidates: np.ndarray) -> np.ndarray:
         return cells.log_likelihood(replace(fluxes.with_sigma(noises[0]), scatter=noises[1]), candidates)
 
-    # Each row's posterior over all cells is found once. A few draws from it then serve for any noise, by reweighting.
-    log_posterior = log_likelihood(noises, np.broadcast_to(likely, (rows, len(likely)))) + np.log(cells.weights[likely])
-    posterior = np.exp(log_posterior - log_posterior.max(axis=1, keepdims=True))
-    candidates = likely[[np.searchsorted(row.cumsum(), np.linspace(0.01, 0.99, 50) * row.sum()) for row in posterior]]
-    first = log_likelihood(noises, candidates)
-
-    def gain(noises: np.ndarray) -> float:
-        # No row has more than a limited say, or those of bad photometry would set the noise of all.
-        return float(np.logaddexp.reduce(log_likelihood(noises, candidates) - first, axis=1).clip(1, 7).sum())
-
-    for band in [*range(len(faint))] * 2:
-        lacks_errors = (np.isnan(fluxes.sigma[band]) & np.isfinite(fluxes.flux[band])).any()
-        for part, values in ((0, faint[band] / _FAINT_RATIOS), (1, _SCATTERS))[0 if lacks_errors else 1 :]:
-            trials = np.repeat(noises[None], len(values), axis=0)
-            trials[:, part, band, 0] = values
-            noises = max(trials, key=gain)
+    for _ in range(2):
+        # A row's posterior over all cells is dear. A few draws from it serve for other noises too, by reweighting.
+        log_posterior = log_likelihood(noises, everywhere) + np.log(cells.weights[likely])
+        posterior = np.exp(log_posterior - log_posterior.max(axis=1, keepdims=True))
+        draws = likely[[np.searchsorted(row.cumsum(), _QUANTILES * row.sum()) for row in posterior]]
+        before = log_likelihood(noises, draws)
+        for band, possible in enumerate(sigmas):
+            for part, values in enumerate([np.unique(possible), _SCATTERS]):
+                trials = np.repeat(noises[None], len(values), axis=0)
+                trials[:, part, band, 0] = values
+                gains = logsumexp([log_likelihood(trial, draws) - before for trial in trials], axis=2, b=1 / len(_QUANTILES))
+                # Each row has a limited say, or those of bad photometry would set the noise of all.
+                noises = trials[gains.clip(-3, 3).sum(axis=1).argmax()]
     return noises[0], noises[1], posterior @ (cells.kinds[likely, None] == ALL_KINDS)
 
 
@@ -185,19 +201,16 @@ def _observe(
     true: np.ndarray, real: Fluxes, scatters: np.ndarray, donors: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Magnitudes and errors. Each row has the depth of its donor, and the shot noise of its own flux."""
-    magnitudes, errors = np.empty((2, *true.shape))
-    for band, (flux, sigma, scatter) in enumerate(zip(real.flux, real.sigma, scatters, strict=True)):
+    magnitudes, errors = np.full((2, *true.shape), np.nan)
+    for band in np.flatnonzero((real.flux > 0).any(axis=1)):
+        flux, sigma, scatter = real.flux[band], real.sigma[band], scatters[band]
         detected = np.flatnonzero(flux > 0)
         bins = np.array_split(detected[np.argsort(flux[detected])], min(50, 1 + len(detected) // 20))
         trend = [[np.median(values[rows]) for rows in bins] for values in (flux, sigma)]
-        own = (
-            sigma[donors]
-            * np.interp(noise.to_flux(true[band]), *trend)
-            / np.interp(np.nan_to_num(flux[donors]), *trend)
-        )
+        change = np.interp(noise.to_flux(true[band]), *trend) / np.interp(np.nan_to_num(flux[donors]), *trend)
         # A band that is never marked as not detected must have a magnitude for any flux.
         threshold = np.percentile((flux / sigma)[detected], 0.2).clip(max=5) if (flux == 0).any() else None
-        magnitudes[band], errors[band] = noise.observe(true[band], own, scatter, rng, threshold=threshold)
+        magnitudes[band], errors[band] = noise.observe(true[band], change * sigma[donors], scatter, rng, threshold)
     return magnitudes, errors
 
 
@@ -222,9 +235,10 @@ def _joined(simulated: Sample, labelled: Sample, prior: np.ndarray, rng: np.rand
     return replace(joined, weights=weights * totals[kinds] / np.bincount(kinds, weights)[kinds])
 
 
-def _listed(bands: Sequence[Band], values: np.ndarray, style: str, chosen: np.ndarray | bool = True) -> str:
+def _listed(bands: Sequence[Band], values: np.ndarray, style: str) -> str:
+    """The bands whose value is not NaN."""
     pairs = zip(bands, values.ravel(), strict=True)
-    return ", ".join(compress((f"{band.name} {value:{style}}" for band, value in pairs), np.resize(chosen, len(bands))))
+    return ", ".join(f"{band.name} {value:{style}}" for band, value in pairs if not np.isnan(value))
 
 
 def _tell_limits(bands: Sequence[Band], real: Fluxes) -> None:
@@ -252,11 +266,11 @@ def _tell_limits(bands: Sequence[Band], real: Fluxes) -> None:
 
 
 def _tell_noise(bands: Sequence[Band], real: Fluxes, sigma: np.ndarray, scatter: np.ndarray) -> None:
-    if (lacks_errors := np.isnan(real.sigma).all(axis=1)).any():
-        depths = _listed(bands, noise.to_magnitude(5 * sigma), ".1f", lacks_errors)
+    lacks_errors = (np.isnan(real.sigma).all(axis=1) & (real.flux > 0).any(axis=1))[:, None]
+    if depths := _listed(bands, np.where(lacks_errors, noise.to_magnitude(5 * sigma), np.nan), ".1f"):
         notice(f"With no errors to go by, the scatter of the colours gives these 5σ depths: {depths}.")
-    if (is_unlike := scatter > 0.2).any():
+    if unlike := _listed(bands, np.where(scatter > 0.2, scatter, np.nan), ".1f"):
         notice(
-            "Beyond their noise, magnitudes differ from the population's by about: "
-            f"{_listed(bands, scatter, '.1f', is_unlike)}. Check the filters, and that the magnitudes are AB."
+            f"Beyond their noise, magnitudes differ from the population's by about: {unlike}. "
+            "Check the filters, and that the magnitudes are AB."
         )
