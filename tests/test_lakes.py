@@ -220,11 +220,12 @@ def test_hats_on_a_web_server_that_serves_only_whole_files(con, hats):
     assert_lsdb_opens("out", frame)
 
 
-def test_estimate_serves_lsdbs_map_partitions(hats):
+def test_estimate_serves_lsdbs_map_partitions(hats, capsys):
     import lsdb
 
     root, frame = hats
     mapped = lsdb.open_catalog(root, columns="all").map_partitions(photozdb.estimate).compute()
+    assert capsys.readouterr().err.count("Estimating with") == 1
     np.testing.assert_array_equal(mapped.sort_values("id")["z_phot"].to_numpy(float), photozdb.estimate(frame).z_phot)
 
 

@@ -42,19 +42,22 @@ def estimate(
     """
     options, table = Options.of(**layout), tables.in_memory(frame)
     request = Request(con or local_connection(), _chosen(model, con), prefix, kind)
-    in_dask = any(caller.f_globals.get("__package__", "") == "dask" for caller, _ in traceback.walk_stack(None))
-    is_dummy = in_dask and _is_dummy(table)
+    in_dask = any(caller.f_globals.get("__name__", "").startswith("dask.") for caller, _ in traceback.walk_stack(None))
+    is_dummy = not len(table) or (in_dask and _is_dummy(table))
     column_map = detect_table(local_connection(), table[:0] if is_dummy else table, options)
     annotator = request.annotator(column_map.provides, column_map.filters, "the table")
 
-    counter = FlagCounter(warn=lambda message: None) if is_dummy else annotator.flag_counter
-    if in_dask and not is_dummy:
-        key = (annotator.annotation["hash"], *annotator.select(lambda name: column_map.sql(name, column_map.names)))
-        counter = _flag_counters.setdefault(key, counter)
-    if counter is annotator.flag_counter:
+    counter = annotator.flag_counter
+    if is_dummy:
+        # A new map_partitions is being set up.
+        _flag_counters.clear()
+        annotator.flag_counter = FlagCounter(warn=lambda message: None)
+    elif in_dask:
+        key = (annotator.annotation["hash"], *annotator.select(column_map.template))
+        annotator.flag_counter = _flag_counters.setdefault(key, counter)
+    if annotator.flag_counter is counter:
         tell(f"Estimating with model {annotator.reference}", column_map.decisions())
         annotator.tell_lacking()
-    annotator.flag_counter = counter
 
     kept, schema = annotator.result(table.schema)
     fields, entry = annotator.fields(), metadata.read(schema)
@@ -67,7 +70,7 @@ def estimate(
 
 
 def _is_dummy(table: pa.Table) -> bool:
-    """Dask learns a function's columns by calling it on no rows, or on two whose floats are all 1 or missing."""
+    """Dask learns a function's columns by calling it on two rows, whose floats are all 1 or missing."""
     floats = [column for column in table.columns if pa.types.is_floating(column.type)]
     return len(table) <= 2 and all(value in (1, None) for column in floats for value in column.to_pylist())
 

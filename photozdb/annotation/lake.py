@@ -175,7 +175,8 @@ class Task:
             return self.column_map
         column_map = detect_table(con, table, self.options, like=self.column_map)
         if len(rows) and _reading(self.annotator, column_map) != _reading(self.annotator, self.column_map):
-            raise PhotozError(f"it does not read as the lake does: {self.column_map.differences(column_map)}")
+            why = self.column_map.differences(column_map) or "the model's features or the kind would differ"
+            raise PhotozError(f"it does not read as the lake does: {why}")
         return column_map
 
     def _places(self, stored: list[str], column_map: ColumnMap) -> list[int]:
@@ -285,10 +286,8 @@ def _earlier_manifest(fs: Any, root: str, lake: Lake, output: str) -> dict[str, 
 
 def _resumed(request: Request, earlier: dict[str, Any]) -> Request:
     """Unless the user chooses a model, a result stays with its built-in one, whichever would be picked today."""
-    model = earlier["plan"]["provenance"]["model"]
-    if request.model or session(request.con).default:
-        return request
-    return replace(request, model=model) if any(model == built_in.name for built_in in BUILT_IN) else request
+    model, is_chosen = earlier["plan"]["provenance"]["model"], request.model or session(request.con).default
+    return request if is_chosen or model not in (each.name for each in BUILT_IN) else replace(request, model=model)
 
 
 def _check_same_request(earlier: dict[str, Any], manifest: dict[str, Any], output: str) -> None:

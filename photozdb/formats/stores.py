@@ -81,8 +81,14 @@ def reading(fs: Any, path: str) -> Iterator[IO[bytes]]:
         with fs.open(path) as stream:
             yield stream
         return
+    from aiohttp import ClientError
+
     with files.temporary_folder() as folder:
-        fs.get_file(path, str(folder / "download"))
+        try:
+            fs.get_file(path, str(folder / "download"))
+        except (ClientError, FileNotFoundError) as error:
+            # The second's text is the address, with any password in it.
+            raise OSError(str(error) if isinstance(error, ClientError) else "the server has no such file") from error
         with (folder / "download").open("rb") as stream:
             yield stream
 
