@@ -68,9 +68,9 @@ class Reader:
         return sql
 
     def type_of(self, expression: str, option: str) -> DuckDBPyType:
-        """The type of a user's SQL. A mistake in it is blamed on its option."""
+        """The type of a user's SQL, which must give a value for each row. A mistake in it is blamed on its option."""
         with explained(option):
-            return self.con.sql(f"SELECT ({expression}\n) FROM {self.catalog.view}").types[0]
+            return self.con.sql(f"SELECT ({expression}\n), * FROM {self.catalog.view}").types[0]
 
     def column_type(self, column: str) -> DuckDBPyType:
         if column.lower() not in self.types:

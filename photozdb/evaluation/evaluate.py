@@ -57,8 +57,10 @@ def evaluate(
         raise PhotozError("--select and --truth go together, with one --model at most, and no --estimate or --plots.")
     if edges is not None and by is None:
         raise PhotozError("--edges cuts the column that --by names. Add --by COLUMN.")
-    if kind is not None and (select or (columns and not names)):
-        raise PhotozError("--kind is told to the models that are scored. Leave it out, or use kind := in --select.")
+    if kind is not None and select:
+        raise PhotozError("--kind does not reach the calls in --select. Give them kind := 'quasar' or the like.")
+    if kind is not None and columns and not names:
+        notice("--kind is told to models, and changes nothing for a column. To score one kind's rows, use --where.")
     if not select and not reader.has("kind_spec"):
         reader.need_labels()
     grouping = Grouping.of(reader, by, None if edges is None else listed(edges), where) if by else None

@@ -63,7 +63,7 @@ def draw(
         for name, figure in figures.items():
             with files.atomic(target / f"{prefix}{name}.png", overwrite=True) as partial:
                 figure.savefig(partial, format="png", dpi=_DPI)
-    notice(f"Wrote {len(figures)} figures to {target / f'{prefix}*.png'}")
+    notice(f"Wrote the figures to {target / f'{prefix}*.png'}")
 
 
 def _redshift_figures(scored: Sequence[Scored], magnitudes: np.ndarray, band_name: str) -> dict[str, Any]:

@@ -34,5 +34,5 @@ def _cells(rows: pd.DataFrame, name: str) -> pd.Series:
         texts = rows[column].map(f"{{:.{2 if name.startswith(_PERCENTAGES) else 4}f}}".format).replace("nan", "-")
         return texts.str.rjust(texts.str.len().max())
 
-    cells = aligned(name) + " ± " + aligned(name + ERROR) if name + ERROR in rows else aligned(name)
-    return cells.str.rjust(len(name))
+    errors = (" ± " + aligned(name + ERROR)).where(rows[name].notna(), "") if name + ERROR in rows else ""
+    return (aligned(name) + errors).str.rjust(len(name))

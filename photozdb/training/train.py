@@ -156,7 +156,7 @@ def _contaminants(con: Connection, name: str, signature: Signature, labelled: Sa
     if lacking := signature.lacking(reader.catalog.bands):
         raise PhotozError(
             f"contaminants need the model's filters and bands, and {name!r} lacks {', '.join(lacking)}: it has "
-            f"{', '.join(reader.catalog.bands) or 'none'}. Choose another catalog, or other --bands."
+            f"{', '.join(reader.catalog.bands) or 'none'}. Choose another catalog, or other --bands or --optional."
         )
     is_target = np.isfinite(labelled.z_spec)
     if not is_target.any():
