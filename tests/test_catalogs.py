@@ -113,6 +113,8 @@ def test_a_linked_table_is_not_copied_and_is_annotated_where_it_lies(con):
     con.execute("INSERT INTO survey.mine FROM frame")
     assert photozdb.annotate(con, "t") == 200
     assert one(con, STALE.format("t")) == 0
+    photozdb.load(con, "survey.mine", name="t", link=True, replace=True)
+    assert photozdb.annotate(con, "t") == 0
     photozdb.catalogs(con, "drop", "t")
     assert one(con, "SELECT count(z_phot + u) FROM survey.mine") == 200
 

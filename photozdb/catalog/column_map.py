@@ -8,7 +8,7 @@ import functools
 import itertools
 import string
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from photozdb.catalog import dust_map
@@ -67,7 +67,7 @@ class ColumnMap:
     @classmethod
     def from_json(cls, parts: dict[str, Any]) -> "ColumnMap":
         measurements = {band: Measurement(**entry) for band, entry in parts["measurements"].items()}
-        return cls(**parts | {"measurements": measurements})
+        return replace(cls(**parts), measurements=measurements)
 
     @property
     def bands(self) -> list[str]:

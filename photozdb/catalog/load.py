@@ -255,7 +255,8 @@ def _copied(
         else:
             with _opened(con, item, options, like, thorough=thorough) as source:
                 added, wanted = added + _copy(con, source, table), options
-        column_map = detect(con, f"FROM {table}", source.fields, source.metadata, wanted, like)
+        with sources.reporting(source.label):
+            column_map = detect(con, f"FROM {table}", source.fields, source.metadata, wanted, like)
         new = _catalog(name, source, wanted, _with_dust_map(con, table, column_map))
         con.execute(
             "".join(f"ALTER TABLE {table} RENAME {quote(old)} TO {quote(stored)};" for old, stored in new.renamed)
@@ -377,6 +378,9 @@ def _linked(con: Connection, items: list[Any], options: Options, old: Catalog | 
     with sources.reporting(source.label):
         column_map = detect(con, source.query, source.fields, source.metadata, options)
     catalog = _catalog(_STAGED, source, options, column_map, **link)
+    if old and "table" in link and old.link == link:
+        # What annotate wrote is in the user's table still.
+        catalog = replace(catalog, annotations=old.annotations)
     pairs = zip(con.sql(query).columns, catalog.stored, strict=False)
     renames = ", ".join(f"{quote(name)} AS {quote(stored)}" for name, stored in pairs if name != stored)
     con.execute(f"CREATE VIEW {catalog.table} AS SELECT * {f'RENAME ({renames})' if renames else ''} FROM ({query})")

@@ -65,7 +65,7 @@ def check(con: Connection, catalog: Catalog, new: Catalog) -> dict[str, str]:
         differs = f"({as_ours} ISNULL) <> ({as_theirs} ISNULL) OR abs({as_ours} - {as_theirs}) BETWEEN 1e-6 AND 1e300"
         if as_ours != as_theirs and _has_row(con, new.table, differs):
             raise _refusal(catalog, new, ours.differences(theirs) or f"its {name} would differ")
-    if not catalog.is_outdated and set(theirs.bands) - set(ours.bands):
+    if new.options != catalog.options and set(theirs.bands) - set(ours.bands):
         raise _refusal(catalog, new, ours.differences(theirs))
 
     old_types, new_types, widened = _types(con, catalog.table), _types(con, new.table), {}

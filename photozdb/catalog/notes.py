@@ -106,7 +106,7 @@ def described_query(
         }
     tables = {name.lower(): table for name, table in tables.items()}
     origins = _origins(sql, tables) if tables else {}
-    fields, models = [], {}
+    fields, models = [], dict[tuple[str, str], dict[str, Any]]()
     for field in schema:
         table, name = origins.get(field.name.lower(), (None, ""))
         source = next((each for each in tables[table] if each.name.lower() == name), None) if table else None
@@ -130,7 +130,9 @@ def _origins(sql: str, tables: Mapping[str, pa.Schema]) -> dict[str, tuple[str, 
     from sqlglot.optimizer.qualify import qualify
     from sqlglot.optimizer.scope import Scope, traverse_scope
 
-    columns = {name: dict.fromkeys(map(str.lower, table.names), "UNKNOWN") for name, table in tables.items()}
+    columns: dict[str, Any] = {
+        name: dict.fromkeys(map(str.lower, table.names), "UNKNOWN") for name, table in tables.items()
+    }
     by_scope: dict[int, dict[str, tuple[str, str] | None]] = {}
 
     def origin(scope: Scope, node: exp.Expr) -> tuple[str, str] | None:

@@ -121,7 +121,7 @@ def _parsed(parts: dict[str, Any]) -> Catalog:
     parts["options"] = Options(**parts["options"])
     if "reading" in parts:
         return _of_version_1(parts.pop("reading"), **parts)
-    return Catalog(**parts | {"column_map": ColumnMap.from_json(parts["column_map"])})
+    return Catalog(column_map=ColumnMap.from_json(parts.pop("column_map")), **parts)
 
 
 def _of_version_1(reading: dict[str, Any], annotations: Annotations, **parts: Any) -> Catalog:

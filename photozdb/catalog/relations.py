@@ -128,7 +128,7 @@ def bands_entry(views: list[Catalog]) -> dict[str, Any]:
 
 def _named_in(con: Connection, sql: str) -> list[tuple[str, str]]:
     """Each ("table", name) and ("function", name) in the FROM clauses of DuckDB's own parse tree."""
-    named, local = [], set()
+    named, local = [], set[tuple[str, str]]()
 
     def visit(node: dict[str, Any]) -> dict[str, Any]:
         if node.get("type") == "BASE_TABLE":

@@ -35,7 +35,7 @@ def observed(value: str, weight: str) -> str:
 
 
 def sigma_of(ivar: str) -> str:
-    return f"(CASE WHEN {ivar} > 0 THEN 1 / sqrt({double(ivar)}) END)"
+    return f"(CASE WHEN {ivar} > 0 AND isfinite({ivar}) THEN 1 / sqrt({double(ivar)}) END)"
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,10 @@ class Measurement:
     offset: str = "0"
     coefficient: str = "0"
     dust: str = "0"
+
+    @property
+    def has_extinction(self) -> bool:
+        return self.dust != "0"
 
     def magnitude_sql(self, undetected: str = NOT_DETECTED) -> str:
         return self._formula("corrected" if self.zero_point is None else "flux", undetected)

@@ -19,6 +19,9 @@ class Layout:
 
     name: str
     filters: str | None = None
+    # Whether its names are any survey's, or else those that a view gives its bands.
+    plain: bool = False
+    whole: bool = False
     # The bands: an array in the filter set's order, or the first of these patterns to find three. With `mixes`, each
     # band takes the first pattern that finds it. `spellings` are the survey's own short names.
     array: str | None = None
@@ -110,8 +113,8 @@ def is_extinction(column: str) -> bool:
 @functools.cache
 def _published() -> dict[str, tuple[str, Layout]]:
     """Each column name that says its band, with the band and the layout."""
-    plain = {pattern for layout in LAYOUTS if layout.name == "plain" for pattern in layout.patterns}
-    columns = {}
+    plain = {pattern for layout in LAYOUTS if layout.plain for pattern in layout.patterns}
+    columns: dict[str, tuple[str, Layout]] = {}
     for layout in (layout for layout in (*LAYOUTS, *COMPANIONS) if layout.filters):
         bands = FILTER_SETS[str(layout.filters)] | (FILTER_SETS["wise"] if layout.wise else {})
         for place, (short, band) in enumerate(bands.items(), 1):

@@ -6,7 +6,7 @@ from typing import Any
 from photozdb.catalog.detection import layouts, views
 from photozdb.catalog.detection.expressions import expression
 from photozdb.catalog.detection.layouts import BARE, OWN, BandSet
-from photozdb.catalog.detection.probe import Probe
+from photozdb.catalog.detection.probe import Column, Probe
 from photozdb.catalog.options import Options
 from photozdb.errors import PhotozError
 from photozdb.photometry import surveys
@@ -14,7 +14,7 @@ from photozdb.photometry.bands import FILTER_SETS, KNOWN, PLAIN, UNKNOWN_FILTERS
 from photozdb.photometry.surveys import COMPANIONS, Layout
 
 _FEWEST_BANDS, _MOST_BANDS = 3, 32
-# W1 and W2 under those very names, and with any other that does not say their system.
+# W1 and W2 under those very names.
 _BARE_WISE = next(layout for layout in COMPANIONS if layout.ambiguous)
 
 
@@ -25,37 +25,60 @@ class Bands:
     # Whether the table is known to be a view's rows, and so the sets whose state is "corrected" are so for sure.
     is_view: bool
 
+    @property
+    def main(self) -> BandSet:
+        return self.sets[0]
 
-def find(probe: Probe, metadata: dict[str, Any], options: Options, usual_filters: str | None) -> Bands:
+    @property
+    def columns(self) -> dict[str, Column]:
+        """By band name."""
+        return {bands.name(short): column for bands in self.sets for short, column in bands.columns.items()}
+
+
+def find_bands(probe: Probe, metadata: dict[str, Any], options: Options, usual_filters: str | None) -> Bands:
+    """`usual_filters` are those of other rows of the same table."""
     if options.bands and not _adds_bands(options):
         return Bands([_own_bands(probe, options)], is_view=False)
     survey = layouts.main_bands(probe, options)
     shown = _shown(probe, metadata, survey)
     is_view = _is_view(probe, metadata, options, shown)
-    has_raw_names = any(name.startswith("raw_") for name in probe.names)
     is_published = surveys.extinction_columns(probe.names) or options.ebv is not None or options.dereddened
     corrected = [bands.corrected() for bands in shown if bands.columns and (is_view or not is_published)]
-
-    if optical := [bands for bands in corrected if bands.is_optical]:
-        beside = layouts.companions(probe)
-        if is_view or has_raw_names:
-            # A view may have a band of its own called nuv.
-            beside = [bands.without(bands.name(s) for s in bands.columns if probe.find(s)) for bands in beside]
-        sets = [*optical, *(bands for bands in corrected if not bands.is_optical), *beside]
+    if any(bands.is_optical for bands in corrected):
+        sets = _of_selection(probe, corrected)
     else:
-        if has_raw_names:
-            probe.know_raw_names()
-            survey = survey if len(survey.columns) >= _FEWEST_BANDS else layouts.main_bands(probe, options)
-        elif any(not column.label.lower().startswith("mag_") for column in survey.columns.values()):
-            # No selection from a view has these bands, so its w1 is not a view's either.
-            corrected = corrected if "bands" in metadata else []
-        is_view = is_view and not survey.columns
-        whole = views.whole_names(probe, []) if survey.layout.filters is None else []
-        main = [survey] if survey.columns else [*(bands for bands in whole if bands.is_optical), survey]
-        sets = [*main, *corrected, *whole, *layouts.companions(probe)]
-
+        sets = _as_published(probe, options, survey, corrected, is_listed="bands" in metadata)
+        is_view = is_view and not sets[0].is_optical
     filters = _filters(probe, metadata, options, sets, survey if is_view else None) or usual_filters
     return Bands(_distinct(_with_options(probe, options, sets, filters), options), is_view)
+
+
+def _has_raw_names(probe: Probe) -> bool:
+    return any(name.startswith("raw_") for name in probe.names)
+
+
+def _of_selection(probe: Probe, corrected: list[BandSet]) -> list[BandSet]:
+    """The bands of a table that has optical ones under a view's names. Others may have been joined to them."""
+    beside = layouts.companions(probe)
+    if probe.find("ebv_applied") or _has_raw_names(probe):
+        # A view may have a band of its own called nuv.
+        beside = [bands.without(bands.name(short) for short in bands.columns if probe.find(short)) for bands in beside]
+    return [*sorted(corrected, key=lambda bands: not bands.is_optical), *beside]
+
+
+def _as_published(
+    probe: Probe, options: Options, survey: BandSet, corrected: list[BandSet], *, is_listed: bool
+) -> list[BandSet]:
+    """The bands of any other table. `corrected` are its w1 and the like, if they could be a view's."""
+    if _has_raw_names(probe):
+        probe.know_raw_names()
+        survey = survey if len(survey.columns) >= _FEWEST_BANDS else layouts.main_bands(probe, options)
+    elif not is_listed and any(not column.label.lower().startswith("mag_") for column in survey.columns.values()):
+        # No selection from a view has these bands, so its w1 is not a view's either.
+        corrected = []
+    whole = views.whole_names(probe, []) if survey.layout.filters is None else []
+    main = [survey] if survey.columns else [*(bands for bands in whole if bands.is_optical), survey]
+    return [*main, *corrected, *whole, *layouts.companions(probe)]
 
 
 def _shown(probe: Probe, metadata: dict[str, Any], survey: BandSet) -> list[BandSet]:
@@ -67,7 +90,11 @@ def _shown(probe: Probe, metadata: dict[str, Any], survey: BandSet) -> list[Band
     own_bands = [*metadata.get("own_bands", ()), *(views.with_colours(probe) if mark else ())]
     sets = views.whole_names(probe, own_bands)
     bare = views.bare_names(probe, survey)
-    if len(bare.columns) >= _FEWEST_BANDS and len(bare.columns) >= len(survey.columns) * survey.layout.mixes:
+    # No view has u, g, r and i beside a zmag.
+    is_whole = len(bare.columns) >= _FEWEST_BANDS and not (
+        survey.layout.plain and "z" in survey.columns.keys() - bare.columns
+    )
+    if is_whole or bare.columns.keys() & own_bands:
         sets.insert(0, bare)
     if (mark or len(survey.columns) < _FEWEST_BANDS) and not any(bands.is_optical for bands in sets):
         sets += views.own_names(probe, views.with_one_prefix(probe))
@@ -110,11 +137,11 @@ def _filters(
     """Those of the main bands. `passed_on` are the survey's own columns, which a view shows beside its bands."""
     main, named = sets[0], {short: sql for short, sql in options.columns.items() if short in PLAIN}
     if options.filters or main.filters:
-        is_whole = main.layout.name == views.WHOLE.name and main.filters != UNKNOWN_FILTERS
+        is_whole = main.layout.whole and main.filters != UNKNOWN_FILTERS
         return main.filters if is_whole else options.filters or main.filters
     bare = {surveys.key(column.label).removeprefix("raw_") for column in main.columns.values()} | named.keys()
     shorts = (main.columns.keys() | named.keys()) - options.unset
-    is_shown = main.layout.state == "corrected" and main.layout.name == BARE.name and "y" not in shorts
+    is_shown = main.layout.state == "corrected" and main.layout.plain and "y" not in shorts
     # Only views that call SDSS's bands alone by their plain names have whole names or raw_ebv.
     has_whole_names = any(bands.is_optical and bands.filters in FILTER_SETS for bands in sets[1:])
     if is_shown and (has_whole_names or probe.find("raw_ebv")):

@@ -49,7 +49,7 @@ def _of_ebv(probe: Probe, column: Column) -> Extinction:
 
 def _in_table(probe: Probe, filters: str | None, prefix: str) -> Extinction | None:
     column = probe.find(*(prefix + name for name in NAMES["ebv"]))
-    general = column and _of_ebv(probe, column)
+    general = _of_ebv(probe, column) if column else None
     usual = filters if filters and FILTER_SETS.get(filters, {}).keys() & PLAIN else "sdss"
     for entry in EXTINCTION:
         entry_filters = "sdss" if entry.array else entry.filters or usual

@@ -14,7 +14,7 @@ from photozdb.photometry.surveys import COMPANIONS, LAYOUTS, Layout, key
 _NEAR = 6
 _BRIGHTEST, _FAINTEST = 4, 40
 BESIDE = {layout.filters for layout in COMPANIONS}
-BARE = Layout("plain", patterns=["{band}"])
+BARE = Layout("plain", plain=True, patterns=["{band}"])
 OWN = Layout("bands of your own", state="corrected", ambiguous=True, errors=["e_{band}"])
 
 
@@ -59,11 +59,14 @@ def main_bands(probe: Probe, options: Options) -> BandSet:
     return best if best.columns and not is_lone else BandSet(BARE, None, {})
 
 
-def dereddened_instead(probe: Probe, options: Options, published: BandSet) -> BandSet:
-    """For a table that gives no extinction: the same bands with it removed, if the table has them."""
-    layouts = (layout for layout in LAYOUTS if layout.state == "dereddened" and published.layout.yields)
-    found = (bands_of(probe, layout, options) for layout in layouts if layout.filters == published.layout.filters)
-    return next((bands for bands in found if len(bands.columns) >= min(len(published.columns), 3)), published)
+def dereddened_instead(probe: Probe, options: Options, published: BandSet) -> BandSet | None:
+    """The same bands with extinction removed, if the table has them and the published ones yield."""
+    for layout in LAYOUTS if published.layout.yields else ():
+        if layout.state == "dereddened" and layout.filters == published.layout.filters:
+            bands = replace(bands_of(probe, layout, options), filters=published.filters)
+            if len(bands.columns) >= min(len(published.columns), 3):
+                return bands
+    return None
 
 
 def companions(probe: Probe) -> list[BandSet]:
@@ -135,22 +138,12 @@ def holds_magnitudes(probe: Probe, columns: Iterable[Column]) -> bool:
 
 def error_columns(probe: Probe, bands: BandSet, patterns: Iterable[str]) -> dict[str, Column]:
     """Those of the pattern that finds the most. By itself, z_err is the error of a redshift."""
-    if bands.layout.array:
-        found = [
-            {short: probe.element(name, place) for place, short in enumerate(FILTER_SETS["sdss"], 1)}
-            for name in patterns
-        ]
-    else:
-        found = [
-            {
-                short: probe.find(
-                    pattern.format(
-                        band=bands.layout.spellings.get(short, short), column=column.label.removeprefix("raw_")
-                    )
-                )
-                for short, column in bands.columns.items()
-            }
-            for pattern in patterns
-        ]
-    present = [{short: column for short, column in columns.items() if column} for columns in found]
-    return max((columns for columns in present if columns.keys() != {"z"}), key=len, default={})
+
+    def find(pattern: str, short: str) -> Column | None:
+        if bands.layout.array:
+            return probe.element(pattern, PLAIN.index(short) + 1)
+        column = bands.columns[short].label.removeprefix("raw_")
+        return probe.find(pattern.format(band=bands.layout.spellings.get(short, short), column=column))
+
+    found = ({short: column for short in bands.columns if (column := find(pattern, short))} for pattern in patterns)
+    return max((columns for columns in found if columns.keys() != {"z"}), key=len, default={})

@@ -82,9 +82,9 @@ def _position(probe: Probe, role: str) -> Column | None:
     whole = [pair[place] for pair in NAMES["positions"] if all(map(probe.all, pair))]
     # Without its declination, `rad` is a radius.
     lone = [pair[place] for pair in NAMES["positions"] if pair[place] not in ("rad", "de")]
-    for column in _candidates(probe, role, whole + lone):
-        if column.unit.lower() not in _SMALL_ANGLES and key(column.label) not in _PARTS[role]:
-            return column
+    for candidate in _candidates(probe, role, whole + lone):
+        if candidate.unit.lower() not in _SMALL_ANGLES and key(candidate.label) not in _PARTS[role]:
+            return candidate
     parts = [column for name in _PARTS[role] if (column := probe.find(name))]
     if len(parts) < 2 or not probe.all("rah"):
         return None

@@ -14,7 +14,7 @@ from photozdb.catalog.options import Options
 from photozdb.photometry.bands import FILTER_SETS, KNOWN, PLAIN, UNKNOWN_FILTERS, band_name, colour_name, short_name
 from photozdb.photometry.surveys import Layout, published_band
 
-WHOLE = Layout("whole band names", errors=["{column}_err"])
+WHOLE = Layout("whole band names", whole=True, errors=["{column}_err"])
 _UNKNOWN = {short: band_name(short, None) for short in PLAIN}
 # Rounded or single-precision magnitudes agree this well.
 _TOLERANCE = 0.005
@@ -84,7 +84,7 @@ def contradicts_colours(probe: Probe, bands: BandSet) -> bool:
 
 def with_one_prefix(probe: Probe) -> list[str]:
     """`mine_g`, `mine_r` and `mine_i`, if no other prefix is followed by three plain bands' names and magnitudes."""
-    by_prefix = defaultdict(list)
+    by_prefix: dict[str, list[Column]] = defaultdict(list)
     for column in probe.columns:
         if match := re.fullmatch(
             rf"((?!raw_|mag_|.*(?:flux|err|ivar|depth))[a-z][a-z\d_]*)_[{''.join(PLAIN)}]", column.label

@@ -1,10 +1,65 @@
 """Whether WISE magnitudes are Vega or AB, as far as colours can tell for stars, galaxies and quasars alike."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from photozdb.catalog.detection.bands import Bands
+from photozdb.catalog.detection.layouts import OWN
 from photozdb.catalog.detection.probe import Probe
+from photozdb.errors import PhotozError
+from photozdb.photometry.bands import WISE, short_name
+from photozdb.photometry.formulas import Measurement
+
+
+@dataclass(frozen=True)
+class System:
+    # "vega" or "ab".
+    name: str
+    why: str = ""
+    # What `verdict` was given, if the colours were asked.
+    evidence: list[str] = field(default_factory=list)
+
+
+def systems(
+    probe: Probe, bands: Bands, measurements: dict[str, Measurement], option: str | None, usual: str | None
+) -> dict[str, System]:
+    """That of each WISE band that is not AB for sure. `usual` settles what these rows cannot."""
+    found = {}
+    for each in bands.sets:
+        may_be_view = each.layout.state == "corrected" and each.layout is not OWN
+        for band in (band for band in WISE if band in each.columns):
+            column, label = each.columns[band], each.columns[band].label.lower()
+            is_flux = measurements[band].zero_point is not None
+            if column.is_ab or is_flux or each.layout.wise or (may_be_view and bands.is_view):
+                continue
+            if option:
+                found[band] = System(option, "--wise")
+            elif label.endswith("mpro") or (bands.main.layout.vetted and label.endswith("mag")):
+                found[band] = System("vega")
+            else:
+                found[band] = _by_colours(probe, bands, measurements, usual, may_be_view=may_be_view)
+    return found
+
+
+def _by_colours(
+    probe: Probe, bands: Bands, measurements: dict[str, Measurement], usual: str | None, *, may_be_view: bool
+) -> System:
+    optical = [name for each in bands.sets if each.is_optical for name in each.names if name not in WISE]
+    reddest = [name for short in "zyi" for name in optical if short_name(name) == short] or optical[-1:]
+    measured = [measurements.get(name, Measurement("NULL")) for name in (*WISE, *reddest)]
+    evidence = [each.value if each.zero_point is None else each.magnitude_sql() for each in measured]
+    said = verdict(probe, evidence)
+    if said == "ab" or (said == "vega" and not may_be_view):
+        return System(said, "by the colours; --wise overrides", evidence)
+    if usual and said in (usual, "either", None):
+        return System(usual, "as in the other rows", evidence)
+    # WISE's own catalogs are in Vega.
+    if said is None or not (optical or may_be_view):
+        return System("ab" if may_be_view else "vega", "assumed, with no colour to tell by; --wise overrides", evidence)
+    cause = "look Vega, but the table is like a saved view, which is AB" if said == "vega" else "would suit either"
+    raise PhotozError(f"cannot tell whether WISE is Vega or AB: its colours {cause}. Say which with --wise vega|ab.")
 
 
 def verdict(probe: Probe, evidence: Sequence[str]) -> str | None:
