@@ -20,8 +20,6 @@ REST = np.exp(GRID)
 is_visual = np.abs(REST - 5500) < 300
 UGRIZ = list("ugriz")
 ULTRAVIOLET, NEAR_INFRARED = ["galex_fuv", "galex_nuv"], ["twomass_j", "twomass_h", "twomass_ks"]
-# The softening of SDSS's asinh magnitudes, in nanomaggies.
-SOFTENING = {"u": 0.14, "g": 0.09, "r": 0.12, "i": 0.18, "z": 0.74}
 # What errors leave out, in magnitudes. A second telescope has other apertures and another epoch.
 SCATTER = {"u": 0.03, "w1": 0.04, "w2": 0.04, "galex_nuv": 0.15, "cfht_u": 0.04, "cfht_z": 0.03}
 # 5σ depths.
@@ -65,20 +63,19 @@ def read(folder, name, kind=None, most=None):
 
 def rows_of(table, *, weight=1.0, shallower=0.0, depths=()):
     """From published magnitudes. A band without errors has its `depths`, or the typical one less `shallower`."""
-    names, flux, sigma = [name for name in BANDS if name in table], [], []
-    for name in names:
-        band, published = BANDS[name], table[name].where(table[name].between(5, 35)).to_numpy(float)
-        correction = noise.to_flux(22.5 + band.offset - band.coefficient * np.asarray(table.get("ebv", 0)))
-        pogson = noise.to_flux(published)
-        softening = SOFTENING.get(name, 0) ** 2 / pogson
-        error = np.asarray(table.get(f"{name}_err", np.nan)) / noise.MAG * (pogson + softening) * correction
-        usual = noise.to_flux(depths[name]) / 5 if name in depths else noise.typical_sigma([band])[0] * 2.512**shallower
-        flux.append((pogson - softening) * correction)
-        sigma.append(np.where(error > 0, error, usual))
-    fluxes = Fluxes(np.array(flux), np.array(sigma), np.array([[SCATTER.get(name, noise.SCATTER)] for name in names]))
+    names = [name for name in BANDS if name in table]
+    bands, ebv = [BANDS[name] for name in names], np.asarray(table.get("ebv", 0))
+    published = table[names].where((table[names] > 5) & (table[names] < 35)).to_numpy(float).T
+    errors = table.reindex(columns=[f"{name}_err" for name in names]).to_numpy(float).T
+    usual = noise.to_magnitude(5 * noise.typical_sigma(bands)[:, 0]) - shallower
+    depth = np.array([[dict(depths).get(name, value)] for name, value in zip(names, usual, strict=True)])
+    corrections = np.array([noise.to_flux(22.5 + band.offset - band.coefficient * ebv).reshape(-1) for band in bands])
+    raw = Fluxes.of(published, errors, noise.softening(bands))
+    scatter = np.array([[SCATTER.get(name, noise.SCATTER)] for name in names])
+    fluxes = Fluxes(raw.flux * corrections, raw.sigma * corrections).with_noise(noise.to_flux(depth) / 5, scatter)
     z, ones = np.asarray(table.get("z_spec", np.nan)), np.ones(len(table))
     rows = Rows(np.array([list(BANDS).index(name) for name in names]), fluxes, z * ones, np.asarray(weight) * ones)
-    return rows[np.isfinite(flux).sum(axis=0) >= 3]
+    return rows[np.isfinite(fluxes.flux).sum(axis=0) >= 3]
 
 
 def filled_in(rows, spectra, names, rng):
@@ -164,7 +161,7 @@ def seyferts(folder, rng, count=3000):
     total = host + nucleus * host[2] / nucleus[2] * rng.lognormal(np.log(0.2), 0.8, count)
     # A point-source magnitude misses much of the host, though WISE's beam takes in all of it.
     total[:5] -= host[:5] * rng.uniform(0.2, 0.85, count)
-    magnitudes, _ = noise.observe(noise.to_magnitude(total), noise.typical_sigma(bands), 0.02, rng)
+    magnitudes, _ = noise.observe(noise.to_magnitude(total), noise.typical_sigma(bands), noise.softening(bands), rng)
     published = {band.name: values - band.offset for band, values in zip(bands, magnitudes, strict=True)}
     return rows_of(pd.DataFrame(published | {"z_spec": z}), weight=0.6)
 

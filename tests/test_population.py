@@ -1,7 +1,5 @@
 """The population, and the catalogs that are simulated from it."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,7 +44,7 @@ def test_the_likelihood_of_bright_rows_is_a_gaussian_in_their_magnitudes():
     cells = population.seen_through(SDSS, [GALAXY])
     candidates = np.argsort(cells.weights)[-40:]
     magnitudes = cells.means[:, candidates[-1:]] + np.array([[np.nan], [0.02], [0], [-0.01], [0.03]])
-    ours = cells.log_likelihood(Fluxes.of(magnitudes, np.full((5, 1), 0.002)), candidates[None])[0]
+    ours = cells.log_likelihood(Fluxes.of(magnitudes, np.full((5, 1), 0.002), 0), candidates[None])[0]
     variance = (0.002**2 + noise.SCATTER**2) * np.eye(4)
     theirs = np.array(
         [
@@ -62,7 +60,7 @@ def test_the_likelihood_of_bright_rows_is_a_gaussian_in_their_magnitudes():
 def test_a_band_that_was_not_detected_favours_a_dropout():
     cells = population.seen_through(SDSS, [QUASAR])
     magnitudes = np.array([[99, 99, 20.6, 20.0, 19.9], [np.nan, np.nan, 20.6, 20.0, 19.9]]).T
-    fluxes = Fluxes.of(magnitudes, np.array([[24, 24, 0.05, 0.05, 0.1]] * 2).T)
+    fluxes = Fluxes.of(magnitudes, np.array([[24, 24, 0.05, 0.05, 0.1]] * 2).T, 0)
     every = np.broadcast_to(np.arange(len(cells.weights)), (2, len(cells.weights)))
     posterior = np.exp(cells.log_likelihood(fluxes, every).astype(float)) * cells.weights
     undetected, unobserved = posterior @ (np.resize(population.REDSHIFTS, every.shape[1]) > 3.5) / posterior.sum(axis=1)
@@ -124,11 +122,13 @@ def test_real_quasars_get_their_infrared_from_their_optical_bands(real_data, vie
     assert nmad(right[0] - right[1] - rows.w1_w2) < 0.2 < nmad(shuffled[0] - shuffled[1] - rows.w1_w2)
 
 
-def test_noise_survives_the_trip_through_magnitudes():
-    sigma = np.full((1, 20_000), 0.1)
-    magnitudes, errors = noise.observe(noise.to_magnitude(2 * sigma), sigma, 0, np.random.default_rng(0), threshold=1)
-    fluxes = replace(Fluxes.of(magnitudes, errors), scatter=0)
-    assert (fluxes.flux == 0).mean() == (magnitudes == 99).mean() == pytest.approx(0.159, abs=0.01)
+def test_noise_survives_the_trip_through_ordinary_and_asinh_magnitudes():
+    sigma, softening = np.full((2, 20_000), 0.2), noise.softening([KNOWN["lsst_u"], KNOWN["u"]])
+    magnitudes, errors = noise.observe(noise.to_magnitude(2 * sigma), sigma, softening, np.random.default_rng(0))
+    fluxes = Fluxes.of(magnitudes, errors, softening)
+    assert (magnitudes == 99).mean(axis=1) == pytest.approx([0.159, 0], abs=0.01)
+    assert ((fluxes.flux == 0) == (magnitudes == 99)).all()
+    assert (fluxes.flux[1].mean(), fluxes.flux[1].std()) == pytest.approx((0.4, 0.2), abs=0.01)
     assert fluxes.sigma == pytest.approx(sigma)
 
 
@@ -147,7 +147,7 @@ def test_simulated_quasars_are_like_those_of_the_model_that_real_ones_trained():
     assert 0.86 < (abs(rows.z_phot - rows.z_spec) < 0.1 * (1 + rows.z_spec)).mean() < 0.93
 
 
-@pytest.mark.parametrize("filters", ["ps1", "gaia,twomass", ["decam_z", "DECam_g", "decam_r"]])
+@pytest.mark.parametrize("filters", ["ps1", "gaia,euclid", ["decam_z", "DECam_g", "decam_r"]])
 def test_a_mixed_catalog_loads_as_the_population_drew_it(filters, view, drawn):
     table = photozdb.simulate(3000, filters=filters, kinds={"QSO": 3, "star": 1})
     rows, bands = view(table), [name for name in table.column_names if name in KNOWN]
@@ -155,14 +155,14 @@ def test_a_mixed_catalog_loads_as_the_population_drew_it(filters, view, drawn):
         {"quasar": 0.75, "star": 0.25}, abs=0.03
     )
     assert (rows[[f"{band}_err" for band in bands]].median() > 0).all()
-    # Vega and AB differ by 0.36 in Gaia's RP, and by more in the infrared.
-    bright, true = (
-        frame[frame[bands[0]] < 19] for frame in (rows.query("kind_spec == 'quasar'"), drawn[drawn.kind == QUASAR])
+    # Had an offset from Vega been lost or added twice, colours would be out by 0.34 or more.
+    quasars, true = (
+        rows.query("kind_spec == 'quasar' and 1 < z_spec < 2"),
+        drawn[drawn.kind == QUASAR].query("1 < redshift < 2"),
     )
     for band in bands[1:]:
-        tolerance = 0.5 if "twomass" in band else 0.2
-        assert (bright[band] - bright[bands[0]]).median() == pytest.approx(
-            (true[band] - true[bands[0]]).median(), abs=tolerance
+        assert (quasars[band] - quasars[bands[0]]).median() == pytest.approx(
+            (true[band] - true[bands[0]]).median(), abs=0.15
         )
 
 

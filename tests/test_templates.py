@@ -21,12 +21,14 @@ GRIZ = [KNOWN[f"decam_{band}"] for band in "griz"]
 QUICK = {"steps": 500, "nets": 1, "jitter": 0.02}
 
 
-def survey(bands=GRIZ, *, rows=3000, depths=24.0, offsets=0.0, kinds=None, threshold=None):
+def survey(bands=GRIZ, *, rows=3000, depths=24.0, offsets=0.0, kinds=None, threshold=1):
     """Labelled rows with errors, and without kinds. `depths` are 5σ."""
     true, z, _ = population.draw(bands, rows, kinds=kinds or {GALAXY: 1}, seed=7)
     sigma = noise.to_flux(np.resize(depths, (len(bands), 1))) / 5
     true += np.resize(offsets, (len(bands), 1))
-    magnitudes, errors = noise.observe(true, sigma, noise.SCATTER, np.random.default_rng(0), threshold=threshold)
+    magnitudes, errors = noise.observe(
+        true, sigma, noise.softening(bands), np.random.default_rng(0), threshold=threshold
+    )
     return Sample(Inputs(magnitudes, np.arange(len(bands)), errors), z, Objects.simulated(rows, 99))
 
 
@@ -35,7 +37,7 @@ def shares(sample):
 
 
 def colours(sample):
-    return np.median(-np.diff(sample.magnitudes, axis=0), axis=1)
+    return np.nanmedian(-np.diff(sample.magnitudes, axis=0), axis=1)
 
 
 def test_simulated_rows_have_the_catalogs_magnitudes_gaps_errors_and_kinds(capsys):
@@ -51,7 +53,10 @@ def test_simulated_rows_have_the_catalogs_magnitudes_gaps_errors_and_kinds(capsy
         (lambda rows: np.percentile(rows.magnitudes[2], [10, 50, 90]), 0.3),
         (lambda rows: np.isnan(rows.magnitudes).mean(axis=1), 0.02),
         (lambda rows: (rows.magnitudes == 99).mean(axis=1), 0.04),
-        (lambda rows: np.nanmedian(noise.to_magnitude(Fluxes.of(rows.magnitudes, rows.inputs.errors).sigma), 1), 0.02),
+        (
+            lambda rows: np.nanmedian(noise.to_magnitude(Fluxes.of(rows.magnitudes, rows.inputs.errors, 0).sigma), 1),
+            0.02,
+        ),
     ]:
         assert statistic(galaxies) == pytest.approx(statistic(real), abs=tolerance)
     assert not re.search("[Bb]eyond|Narrower|no errors", capsys.readouterr().err)
@@ -62,9 +67,19 @@ def test_without_errors_the_depth_comes_from_the_magnitudes(capsys):
     sample = training_sample(GRIZ, replace(real, inputs=replace(real.inputs, errors=None)), None, 0)
     g, r, i, z = map(float, re.findall(r"decam_. (\d+\.\d)", re.search("5σ depths.*", capsys.readouterr().err)[0]))
     assert (g, z) == pytest.approx((23.0, 21.5), abs=0.8)
-    assert min(r, i) > max(g, z)
+    assert min(r, i) > 23.5
     assert sample.inputs.errors is None
     assert shares(sample) == pytest.approx([0.5, 0.5, 0], abs=0.12)
+
+
+def test_sdss_magnitudes_below_the_noise_are_read_and_simulated_as_asinh_ones(capsys):
+    bands = [KNOWN[band] for band in "ugri"]
+    real = survey(bands, rows=500, depths=[21, 24, 24, 24])
+    sample = training_sample(bands, real, None, 0)
+    assert np.percentile(sample.magnitudes[0], [70, 90]) == pytest.approx(
+        np.percentile(real.magnitudes[0], [70, 90]), abs=0.4
+    )
+    assert "Check the filters" not in capsys.readouterr().err
 
 
 def test_labelled_rows_correct_the_zero_points_and_join(capsys):
@@ -81,7 +96,7 @@ def test_labelled_rows_correct_the_zero_points_and_join(capsys):
 def test_the_labels_of_other_rows_are_never_read():
     real = survey(rows=40, kinds={QUASAR: 1})
     first, second = (training_sample(GRIZ, rows, real[:1], 3) for rows in (real, replace(real, z_spec=real.z_spec + 1)))
-    assert np.array_equal(first.magnitudes, second.magnitudes)
+    assert np.array_equal(first.magnitudes, second.magnitudes, equal_nan=True)
     assert np.array_equal(first.z_spec, second.z_spec, equal_nan=True)
 
 
@@ -98,7 +113,7 @@ def test_a_band_that_no_row_has_is_left_out_unless_too_few_remain(capsys):
     real = survey(rows=6)
     real.magnitudes[3] = np.nan
     sample = training_sample(GRIZ, real, real[:2], 0)
-    assert np.isfinite(sample.magnitudes).mean(axis=1).tolist() == [1, 1, 1, 0]
+    assert np.isfinite(sample.magnitudes).mean(axis=1) == pytest.approx([1, 1, 1, 0], abs=0.05)
     assert "No row has a magnitude in decam_z," in capsys.readouterr().err
     real.magnitudes[0] = 99
     with pytest.raises(photozdb.PhotozError, match="no row has one with decam_g, decam_z"):

@@ -29,6 +29,8 @@ _DEPTHS: dict[str | None, dict[str | None, float]] = {
     "twomass": {"j": 17.5, "h": 17.3, "ks": 16.9},
 }
 _OTHER_DEPTH = 24.0
+# SDSS publishes asinh magnitudes (Lupton, Gunn & Szalay 1999), softened by these fluxes.
+_SOFTENING = {"u": 0.14, "g": 0.09, "r": 0.12, "i": 0.18, "z": 0.74}
 
 
 def to_flux(magnitudes: np.ndarray) -> np.ndarray:
@@ -44,30 +46,35 @@ def typical_sigma(bands: Sequence[Band]) -> np.ndarray:
     return to_flux(np.array([[_DEPTHS.get(band.filters, {}).get(band.short, _OTHER_DEPTH)] for band in bands])) / 5
 
 
-def asinh_magnitudes(flux: np.ndarray, sigma: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Magnitudes that any flux has, and their errors (Lupton, Gunn & Szalay 1999), softened by the flux errors."""
-    length = np.sqrt(flux**2 + 4 * sigma**2)
+def softening(bands: Sequence[Band]) -> np.ndarray:
+    """(bands, 1): 0 for a band of ordinary magnitudes."""
+    return np.array([[_SOFTENING.get(band.name, 0.0)] for band in bands])
+
+
+def _asinh_magnitudes(flux: np.ndarray, sigma: np.ndarray, softening: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """With their errors. A softening of 0 gives ordinary magnitudes."""
+    length = np.sqrt(flux**2 + 4 * softening**2)
     return to_magnitude((flux + length) / 2), MAG * sigma / length
 
 
 def observe(
     true: np.ndarray,
     sigma: np.ndarray,
-    scatter: np.ndarray | float,
+    softening: np.ndarray,
     rng: np.random.Generator,
-    threshold: float | None = None,
+    *,
+    scatter: np.ndarray | float = SCATTER,
+    threshold: np.ndarray | float = 1.0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Magnitudes and their errors, after `scatter` in magnitudes and noise of `sigma` in flux.
 
-    Below a signal-to-noise ratio of `threshold`, a band is not detected. With none, magnitudes are asinh ones.
+    Where there is no softening, a flux below `threshold` × `sigma` is not detected, and its error is the 1σ limit.
     """
     first, second = rng.standard_normal((2, *true.shape), np.float32)
     flux = to_flux(true + scatter * first) + sigma * second
-    if threshold is None:
-        return asinh_magnitudes(flux, sigma)
-    is_detected = flux > threshold * sigma
-    magnitudes = to_magnitude(np.where(is_detected, flux, sigma))
-    return np.where(is_detected, magnitudes, NOT_DETECTED), np.where(is_detected, MAG * sigma / flux, magnitudes)
+    is_detected = (softening > 0) | (flux > threshold * sigma)
+    magnitudes, errors = _asinh_magnitudes(np.where(is_detected, flux, sigma), sigma, softening)
+    return np.where(is_detected, magnitudes, NOT_DETECTED), np.where(is_detected, errors, magnitudes)
 
 
 @dataclass(frozen=True)
@@ -79,21 +86,23 @@ class Fluxes:
     scatter: np.ndarray | float = SCATTER
 
     @classmethod
-    def of(cls, magnitudes: np.ndarray, errors: np.ndarray | None = None) -> "Fluxes":
+    def of(cls, magnitudes: np.ndarray, errors: np.ndarray | None, softening: np.ndarray | float) -> "Fluxes":
+        """The inverse of `observe`."""
+
         def between(values: np.ndarray, low: float, high: float) -> np.ndarray:
             return np.where((values > low) & (values < high), values, np.nan)
 
-        is_undetected = (magnitudes >= NOT_DETECTED) & (magnitudes < NOT_DETECTED + 1)
-        flux = np.where(is_undetected, 0, to_flux(between(magnitudes, 1, 40)))
-        errors = np.full_like(flux, np.nan) if errors is None else errors
-        return cls(flux, np.where(is_undetected, to_flux(between(errors, 10, 40)), flux * between(errors, 0, 90) / MAG))
+        is_undetected, errors = magnitudes == NOT_DETECTED, np.nan * magnitudes if errors is None else errors
+        plain = to_flux(between(magnitudes, 1, 40))
+        flux, sigma = plain - softening**2 / plain, (plain + softening**2 / plain) * between(errors, 0, 99) / MAG
+        return cls(np.where(is_undetected, 0, flux), np.where(is_undetected, to_flux(between(errors, 10, 40)), sigma))
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Fluxes":
         return replace(self, flux=self.flux[:, rows], sigma=self.sigma[:, rows])
 
-    def with_sigma(self, sigma: np.ndarray) -> "Fluxes":
-        """With this in the place of unknown errors."""
-        return replace(self, sigma=np.where(np.isnan(self.sigma), sigma, self.sigma))
+    def with_noise(self, sigma: np.ndarray, scatter: np.ndarray | float = SCATTER) -> "Fluxes":
+        """`sigma` takes the place of unknown errors."""
+        return Fluxes(self.flux, np.where(np.isnan(self.sigma), sigma, self.sigma), scatter)
 
     def residuals(self, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Observed − `expected` magnitudes, (bands, rows, cells); their variances; and their change with the flux.
@@ -105,12 +114,12 @@ class Fluxes:
         flux, sigma = (
             np.where(is_observed, table[..., None], 1).astype(expected.dtype) for table in (self.flux, self.sigma)
         )
-        observed, error = asinh_magnitudes(flux, sigma)
+        observed, error = _asinh_magnitudes(flux, sigma, sigma)
         floor = np.where(is_observed, np.square(self.scatter)[..., None], _NO_INFORMATION).astype(expected.dtype)
         best = (error**2 + floor)[..., 0].argmin(axis=0), np.arange(flux.shape[1])
         shift = observed[best] - expected[best]
         model = to_flux((expected + shift).clip(0, 40))
-        softened, model_error = asinh_magnitudes(model, sigma)
+        softened, model_error = _asinh_magnitudes(model, sigma, sigma)
         slope = np.where(is_observed, (model * model_error / (MAG * sigma)).clip(1e-3), 1)
         residuals = np.where(is_observed, shift + (observed - softened) / slope, 0)
         return residuals, (error / slope) ** 2 + floor, error / (sigma * slope)

@@ -220,8 +220,8 @@ def complete(
 
     `magnitudes` may hold NaN and 99. Where there is no error, the depth is taken to be that of the filters' survey.
     """
-    fluxes, rng = Fluxes.of(magnitudes, errors).with_sigma(noise.typical_sigma(bands)), np.random.default_rng(seed)
-    size, completed = len(bands), np.empty((len(wanted), len(z)))
+    fluxes = Fluxes.of(magnitudes, errors, noise.softening(bands)).with_noise(noise.typical_sigma(bands))
+    rng, size, completed = np.random.default_rng(seed), len(bands), np.empty((len(wanted), len(z)))
     joint = seen_through([*bands, *wanted], ALL_KINDS if UNKNOWN in kinds else np.unique(kinds))
     given = joint.select(np.arange(size))
     for rows in _chunks(len(z), len(joint.means) ** 2):

@@ -42,7 +42,7 @@ def simulate(
     for start in range(0, max(rows, 1), _BATCH):
         count = min(_BATCH, rows - start)
         true, z_spec, codes = cells.draw(count, rng)
-        magnitudes, errors = noise.observe(true, sigma, noise.SCATTER, rng)
+        magnitudes, errors = noise.observe(true, sigma, noise.softening(bands), rng)
         ebv, lacks_wise = rng.gamma(3, 0.012, count), rng.random(count) >= wise
         columns = {
             "id": seed * 10**10 + start + np.arange(count),
@@ -53,10 +53,15 @@ def simulate(
         if not is_plain:
             columns["class"] = pa.array(KINDS).take(codes)
         for band, corrected, error in zip(bands, magnitudes, errors, strict=True):
-            mask = lacks_wise if band.name in WISE else None
-            columns[band.name] = pa.array(corrected - band.offset + band.coefficient * ebv, mask=mask)
-            if not is_plain:
-                columns[error_name(band.name)] = pa.array(np.hypot(error, noise.SCATTER), mask=mask)
+            mask, is_detected = lacks_wise if band.name in WISE else None, corrected != noise.NOT_DETECTED
+            published = np.where(is_detected, corrected, error) - band.offset + band.coefficient * ebv
+            if is_plain:
+                # With no column for its error, a limit stands as the magnitude, as it does in AllWISE.
+                columns[band.name] = pa.array(published, mask=mask)
+            else:
+                error = np.where(is_detected, np.hypot(error, noise.SCATTER), published)
+                columns[band.name] = pa.array(np.where(is_detected, published, corrected), mask=mask)
+                columns[error_name(band.name)] = pa.array(error, mask=mask)
         batches.append(pa.record_batch(columns | {"ebv": ebv}))
     return pa.Table.from_batches(batches)
 

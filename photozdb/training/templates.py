@@ -32,9 +32,9 @@ _LEAST_ROWS, _LEAST_PRIOR = 0.12, 0.02
 _ZERO_POINT_ERROR = 0.05
 _SCATTERS = noise.SCATTER * 1.6 ** np.arange(8)
 # For a band without errors: the signal-to-noise ratios that are tried at its 90th percentile of magnitude.
-_FAINT_RATIOS = 2.0 ** np.arange(7)
+_FAINT_RATIOS = 2.0 ** np.arange(-2, 7)
 # Where the search starts: a place in that list, and a scatter.
-_FIRST_RATIO, _FIRST_SCATTER = 2, 0.04
+_FIRST_RATIO, _FIRST_SCATTER = 4, 0.04
 _QUANTILES = (np.arange(40) + 0.5) / 40
 # What the population's real rows have measured: wavelengths in Å, the narrowest band in ln λ, the faintest i.
 _MEASURED, _NARROWEST, _FAINTEST = ((3_200, 10_500), (29_000, 52_000)), 0.06, 24.5
@@ -48,26 +48,30 @@ def training_sample(bands: Sequence[Band], catalog_rows: Sample, labelled: Sampl
             f"with load --filters, give a curve with load --curve {lacking[0]}=FILE, or choose other --bands."
         )
     rng, cells = np.random.default_rng(seed), population.seen_through(bands)
-    real = _usable(bands, catalog_rows[rng.permutation(len(catalog_rows))].inputs)
+    # Even SDSS's magnitudes are ordinary ones if they were made from fluxes, and then some are not detected.
+    softening = noise.softening(bands) * (catalog_rows.magnitudes != noise.NOT_DETECTED).all(axis=1, keepdims=True)
+    real = _usable(bands, _fluxes(catalog_rows[rng.permutation(len(catalog_rows))], softening))
     _tell_limits(bands, real)
     sigmas = np.array([_possible_sigmas(flux, sigma) for flux, sigma in zip(real.flux, real.sigma, strict=True)])
     if labelled:
-        offsets = _zero_points(cells, labelled[rng.permutation(len(labelled))[:1_000]], sigmas[:, [_FIRST_RATIO]], rng)
+        rows = labelled[rng.permutation(np.flatnonzero(_has_redshift(labelled)))[:1_000]]
+        fluxes = _fluxes(rows, softening).with_noise(sigmas[:, [_FIRST_RATIO]], _FIRST_SCATTER)
+        offsets = _zero_points(cells, fluxes, rows, rng)
         cells = cells.shifted(offsets)
         notice(f"Zero points from the labelled rows, catalog − population: {_listed(bands, offsets, '+.3f')}.")
 
     # The likelihood's cost grows as the square of the number of bands.
     sigma, scatter, likelihoods = _fit_noise(cells, real[: np.clip(30_000 // len(bands) ** 2, 100, 1_000)], sigmas)
     _tell_noise(bands, real, sigma, scatter)
-    simulated, prior = _simulate(cells, real, sigma, scatter, likelihoods, rng)
+    simulated, prior = _simulate(cells, real, real.with_noise(sigma, scatter), softening, likelihoods, rng)
     notice(f"The catalog's colours suggest these shares: {', '.join(map('{} {:.0%}'.format, KINDS, prior))}.")
     if labelled:
-        labelled = _with_kinds(labelled, cells.with_shares(dict(enumerate(prior))), sigma, scatter, rng)
+        fluxes = _fluxes(labelled, softening).with_noise(sigma, scatter)
+        labelled = _with_kinds(labelled, fluxes, cells.with_shares(dict(enumerate(prior))), rng)
     return _joined(simulated, labelled or simulated[:0], prior + _LEAST_PRIOR, rng)
 
 
-def _usable(bands: Sequence[Band], inputs: Inputs) -> Fluxes:
-    fluxes = Fluxes.of(inputs.magnitudes, inputs.errors)
+def _usable(bands: Sequence[Band], fluxes: Fluxes) -> Fluxes:
     fluxes = fluxes[(fluxes.flux > 0).sum(axis=0) >= 2]
     empty = [band.name for band, flux in zip(bands, fluxes.flux, strict=True) if not (flux > 0).any()]
     if len(bands) - len(empty) < FEWEST_BANDS:
@@ -96,14 +100,12 @@ def _has_redshift(sample: Sample) -> np.ndarray:
     return np.isfinite(sample.z_spec) | (_kinds(sample) == STAR)
 
 
-def _fluxes(sample: Sample, sigma: np.ndarray, scatter: np.ndarray | float) -> Fluxes:
-    return replace(Fluxes.of(sample.magnitudes, sample.inputs.errors).with_sigma(sigma), scatter=scatter)
+def _fluxes(sample: Sample, softening: np.ndarray) -> Fluxes:
+    return Fluxes.of(sample.magnitudes, sample.inputs.errors, softening)
 
 
-def _zero_points(cells: Cells, labelled: Sample, sigma: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _zero_points(cells: Cells, fluxes: Fluxes, rows: Sample, rng: np.random.Generator) -> np.ndarray:
     """The catalog's magnitudes − the population's, by stochastic EM. Rows are weighted as by Student's t."""
-    rows = labelled[_has_redshift(labelled)]
-    fluxes = _fluxes(rows, sigma, _FIRST_SCATTER)
     offsets, prior = np.zeros(len(cells.means)), np.eye(len(cells.means)) / _ZERO_POINT_ERROR**2
     for _ in range(12):
         shifted = cells.shifted(offsets)
@@ -124,7 +126,7 @@ def _fit_noise(cells: Cells, fluxes: Fluxes, sigmas: np.ndarray) -> tuple[np.nda
     noises = np.array([sigmas[:, _FIRST_RATIO], np.full(len(sigmas), _FIRST_SCATTER)])[..., None]
 
     def log_likelihood(noises: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-        return cells.log_likelihood(replace(fluxes.with_sigma(noises[0]), scatter=noises[1]), candidates)
+        return cells.log_likelihood(fluxes.with_noise(*noises), candidates)
 
     for _ in range(2):
         # A row's posterior over all cells is dear. A few draws from it serve for other noises too, by reweighting.
@@ -136,22 +138,28 @@ def _fit_noise(cells: Cells, fluxes: Fluxes, sigmas: np.ndarray) -> tuple[np.nda
             for part, values in enumerate([np.unique(possible), _SCATTERS]):
                 trials = np.repeat(noises[None], len(values), axis=0)
                 trials[:, part, band, 0] = values
-                gains = logsumexp([log_likelihood(trial, draws) - before for trial in trials], axis=2, b=1 / len(_QUANTILES))
-                # Each row has a limited say, or those of bad photometry would set the noise of all.
-                noises = trials[gains.clip(-3, 3).sum(axis=1).argmax()]
+                gains = logsumexp(
+                    [log_likelihood(trial, draws) - before for trial in trials], axis=2, b=1 / len(_QUANTILES)
+                )
+                # Each row has a limited say, or those of bad photometry would set the noise of all. A band so noisy
+                # that it says little of its scatter gets a small one.
+                noises = trials[(gains.clip(-3, 3).mean(axis=1) - trials[:, 1, band, 0] ** 2 / 2).argmax()]
     return noises[0], noises[1], posterior @ (cells.kinds[likely, None] == ALL_KINDS)
 
 
 def _simulate(
     cells: Cells,
     real: Fluxes,
-    sigma: np.ndarray,
-    scatter: np.ndarray,
+    filled: Fluxes,
+    softening: np.ndarray,
     likelihoods: np.ndarray,
     rng: np.random.Generator,
 ) -> tuple[Sample, np.ndarray]:
-    """Rows that are each as bright and as noisy as a real one, its donor; and the kinds' shares among the real ones."""
-    filled, count = real.with_sigma(sigma), real.flux.shape[1]
+    """Rows that are each as bright and as noisy as a real one, its donor; and the kinds' shares among the real ones.
+
+    `filled` is `real` with the noise that was fitted.
+    """
+    count = real.flux.shape[1]
     band_weights = np.isfinite(real.flux).mean(axis=1) / np.median(filled.sigma, axis=1) ** 2
     brightness, donors = _brightness(real.flux, band_weights), rng.integers(count, size=_SIMULATED_ROWS)
     # Few rows say little of the magnitudes to expect.
@@ -160,15 +168,15 @@ def _simulate(
     chances = _LEAST_ROWS + (1 - len(KINDS) * _LEAST_ROWS) * shares
     kinds = (rng.random(len(donors)) > chances.cumsum(axis=0)[:-1]).sum(axis=0).astype(np.int8)
     true, z_spec = _draw_as_bright(cells, kinds, wanted, band_weights, rng)
-    magnitudes, errors = _observe(true, filled, scatter, donors, rng)
-    magnitudes[np.isnan(real.flux[:, donors])] = errors[np.isnan(real.sigma[:, donors])] = np.nan
+    magnitudes, errors = _observe(true, filled, softening, donors, rng)
+    errors[np.isnan(real.sigma[:, donors] + magnitudes)] = np.nan
     inputs = Inputs(magnitudes, np.arange(len(true)), None if np.isnan(errors).all() else errors, kinds=kinds)
     return Sample(inputs, z_spec, Objects.simulated(len(donors))), shares.mean(axis=1)
 
 
 def _brightness(flux: np.ndarray, band_weights: np.ndarray) -> np.ndarray:
     """The magnitude of a weighted mean of each row's fluxes."""
-    return noise.to_magnitude(band_weights @ np.nan_to_num(flux) / (band_weights @ np.isfinite(flux)))
+    return noise.to_magnitude(band_weights @ np.nan_to_num(flux).clip(0) / (band_weights @ np.isfinite(flux)))
 
 
 def _shares(likelihoods: np.ndarray, brightness: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -198,29 +206,28 @@ def _draw_as_bright(
 
 
 def _observe(
-    true: np.ndarray, real: Fluxes, scatters: np.ndarray, donors: np.ndarray, rng: np.random.Generator
+    true: np.ndarray, real: Fluxes, softening: np.ndarray, donors: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Magnitudes and errors. Each row has the depth of its donor, and the shot noise of its own flux."""
-    magnitudes, errors = np.full((2, *true.shape), np.nan)
+    """Magnitudes and errors. Each row has the gaps and the depth of its donor, and the shot noise of its own flux."""
+    sigmas, thresholds = real.sigma[:, donors], np.zeros((len(true), 1))
     for band in np.flatnonzero((real.flux > 0).any(axis=1)):
-        flux, sigma, scatter = real.flux[band], real.sigma[band], scatters[band]
+        flux, sigma = real.flux[band], real.sigma[band]
         detected = np.flatnonzero(flux > 0)
         bins = np.array_split(detected[np.argsort(flux[detected])], min(50, 1 + len(detected) // 20))
         trend = [[np.median(values[rows]) for rows in bins] for values in (flux, sigma)]
-        change = np.interp(noise.to_flux(true[band]), *trend) / np.interp(np.nan_to_num(flux[donors]), *trend)
-        # A band that is never marked as not detected must have a magnitude for any flux.
-        threshold = np.percentile((flux / sigma)[detected], 0.2).clip(max=5) if (flux == 0).any() else None
-        magnitudes[band], errors[band] = noise.observe(true[band], change * sigma[donors], scatter, rng, threshold)
-    return magnitudes, errors
+        sigmas[band] *= np.interp(noise.to_flux(true[band]), *trend) / np.interp(np.nan_to_num(flux[donors]), *trend)
+        thresholds[band] = min(np.percentile((flux / sigma)[detected], 0.2), 5) * (flux == 0).any()
+    magnitudes, errors = noise.observe(true, sigmas, softening, rng, scatter=real.scatter, threshold=thresholds)
+    # A catalog that never marks a band as not detected has no value for a negative flux.
+    is_left_out = (magnitudes == noise.NOT_DETECTED) & (real.flux != 0).all(axis=1, keepdims=True)
+    return np.where(is_left_out | np.isnan(real.flux[:, donors]), np.nan, magnitudes), errors
 
 
-def _with_kinds(
-    labelled: Sample, cells: Cells, sigma: np.ndarray, scatter: np.ndarray, rng: np.random.Generator
-) -> Sample:
+def _with_kinds(labelled: Sample, fluxes: Fluxes, cells: Cells, rng: np.random.Generator) -> Sample:
     """A row with just a redshift is taken for a galaxy or a quasar, by their posterior."""
     kinds = _kinds(labelled).copy()
-    rows = labelled[is_unknown := kinds == UNKNOWN]
-    kinds[is_unknown] = cells.kinds[cells.choose(_fluxes(rows, sigma, scatter), rows.z_spec, kinds[is_unknown], rng)]
+    rows = np.flatnonzero(kinds == UNKNOWN)
+    kinds[rows] = cells.kinds[cells.choose(fluxes[rows], labelled.z_spec[rows], kinds[rows], rng)]
     return replace(labelled, inputs=replace(labelled.inputs, kinds=kinds))
 
 
