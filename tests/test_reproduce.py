@@ -152,8 +152,8 @@ def test_mending_gains_what_the_letter_does_not(con, real_data, monkeypatch):
 # A router of two trees is too poor to show the gain.
 @pytest.mark.parametrize("times_fewer_trees", [10])
 def test_more_bins_are_better_on_real_quasars(con, real_data):
-    load(con, real_data / "quasars_s82_wise_train.parquet")
-    summary = photozdb.reproduce(con, "zhang2019", "qso").query("table == 6 and cutoff == 0 and sample == 'SDSS'")
+    load(con, pd.read_parquet(real_data / "quasars_s82_wise_train.parquet").drop(columns=["w1", "w2"]))
+    summary = photozdb.reproduce(con, "zhang2019", "qso").query("table == 6 and cutoff == 0")
     for names in (["knn", "rf-knn"], ["rf", "rf-rf"]):
         one, two, four = summary[summary["method"].isin(names)].sort_values("bins")["delta_0_1"]
         assert one + 2 < two < four - 2
@@ -273,7 +273,12 @@ def test_output_is_written_and_then_kept(con, monkeypatch):
         (None, "han2016", {"where": "nonsense"}, "--where"),
         (None, "han2016", {"output": "file"}, "cannot make the folder"),
         (lambda rows: rows.drop(columns="z_spec"), "han2016", {}, "no redshift column"),
-        (lambda rows: rows.drop(columns=["u", "ebv"]), "zhang2019", {}, "the papers use the bands u, g, r, i, z"),
+        (
+            lambda rows: rows.drop(columns=["u", "ebv", "w1", "w2"]),
+            "zhang2019",
+            {},
+            "the papers use the bands u, g, r, i, z",
+        ),
         (lambda rows: rows.assign(ra=1.0, dec=1.0), "zhang2019", {}, "too few different objects"),
     ],
 )

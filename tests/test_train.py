@@ -15,6 +15,12 @@ from photozdb.training import train as training
 TINY = {"steps": 5, "nets": 1, "jitter": 0.1}
 
 
+@pytest.fixture(scope="module")
+def con():
+    with photozdb.connect(":memory:") as connection:
+        yield connection
+
+
 @pytest.fixture
 def fitted(monkeypatch):
     """The sample that each fit is given."""
@@ -27,13 +33,17 @@ def simulated(rows=400, **options):
     return photozdb.simulate(rows, **options).to_pandas()
 
 
+def load(con, rows, name="t", **options):
+    photozdb.load(con, rows, name=name, replace=True, **options)
+
+
 def info(con, name="m"):
     return session(con).entry(name).info
 
 
 def test_errors_kinds_features_and_weights_reach_the_fit(con, fitted):
     rows = simulated(filters="ps1")
-    photozdb.load(con, rows.assign(Size=rows["id"].where(rows["id"] % 2 == 0)), name="t")
+    load(con, rows.assign(Size=rows["id"].where(rows["id"] % 2 == 0)))
     options = {"bands": "y,g,ps1_r,I", "optional": "y", "features": "size", "weights": "id % 3"}
     photozdb.train(con, "t", "m", params=TINY, holdout=0, **options)
     expected, (sample,) = con.sql("FROM t WHERE id % 3 > 0").df(), fitted
@@ -48,7 +58,7 @@ def test_errors_kinds_features_and_weights_reach_the_fit(con, fitted):
 
 
 def test_a_point_method_takes_no_stars_and_its_scores_are_stored(con, fitted):
-    photozdb.load(con, simulated(filters="sdss"), name="t")
+    load(con, simulated(filters="sdss"))
     table = photozdb.train(con, "t", "m", method="knn")
     assert np.isfinite(fitted[0].z_spec).all() and table["kind_spec"].tolist() == ["all", "galaxy", "quasar"]
     assert info(con)["scores"]["nmad"] == table["nmad"][0] and info(con)["source"]["rows"] == len(fitted[0])
@@ -57,7 +67,7 @@ def test_a_point_method_takes_no_stars_and_its_scores_are_stored(con, fitted):
 def test_the_fit_sees_no_held_out_row(con, fitted, monkeypatch):
     scored, table = [], scoring.table
     monkeypatch.setattr(scoring, "table", lambda item, groups: scored.append(item) or table(item, groups))
-    photozdb.load(con, simulated(), name="t")
+    load(con, simulated())
     photozdb.train(con, "t", "m", method="knn", tune=True)
     assert sorted([*fitted[0].z_spec, *scored[0].z_spec]) == sorted(simulated()["z_spec"])
     assert 50 < len(scored[0].z_spec) < 110
@@ -66,7 +76,7 @@ def test_the_fit_sees_no_held_out_row(con, fitted, monkeypatch):
 def test_patchy_bands_are_optional_unless_all_are(con):
     rows = simulated(filters="sdss,galex", kinds="quasar", wise=1)
     rows.loc[::2, "galex_fuv"] = rows.loc[::50, "galex_nuv"] = np.nan
-    photozdb.load(con, rows, name="t")
+    load(con, rows)
     photozdb.train(con, "t", "m", method="knn")
     assert info(con)["optional"] == ["galex_fuv", "w1", "w2"]
     photozdb.train(con, "t", "m", method="knn", bands="fuv,r,i,w1")
@@ -77,8 +87,8 @@ def test_patchy_bands_are_optional_unless_all_are(con):
 
 def test_the_split_does_not_depend_on_ids_or_the_order_of_rows(con):
     rows = simulated().drop(columns=["ra", "dec"])
-    photozdb.load(con, rows, name="first")
-    photozdb.load(con, rows.sort_values("r").assign(id=range(len(rows))), name="sorted")
+    load(con, rows, "first")
+    load(con, rows.sort_values("r").assign(id=range(len(rows))), "sorted")
     scores = [photozdb.train(con, name, "m", method="knn").drop(columns="model") for name in ("first", "sorted")]
     pd.testing.assert_frame_equal(*scores)
 
@@ -95,22 +105,22 @@ def test_the_split_does_not_depend_on_ids_or_the_order_of_rows(con):
 )
 def test_one_object_is_never_on_both_sides(con, dropped, again):
     rows = simulated(600).drop(columns=dropped)
-    photozdb.load(con, pd.concat([rows, again(rows)]), name="t")
+    load(con, pd.concat([rows, again(rows)]))
     # The nearest neighbour of a row whose twin was trained on is that twin.
     total = photozdb.train(con, "t", "m", method="knn", params={"k": 1}, holdout=0.4).iloc[0]
     assert total["n"] > 100 and total["nmad"] > 0.02 and total["n"] % 2 == 0
 
 
 def test_an_id_that_other_objects_share_does_not_join_them(con):
-    photozdb.load(con, simulated().drop(columns=["ra", "dec"]).assign(id=0), name="t")
+    load(con, simulated().drop(columns=["ra", "dec"]).assign(id=0))
     assert 50 < photozdb.train(con, "t", "m", method="knn")["n"][0] < 110
 
 
 def test_templates_need_no_labels_and_only_real_rows_are_scored(con, fitted, monkeypatch):
     monkeypatch.setattr(templates, "_SIMULATED_ROWS", 1000)
     rows = simulated(filters="decam", kinds="galaxy").drop(columns="class")
-    photozdb.load(con, rows.drop(columns="z_spec"), name="none")
-    photozdb.load(con, rows.assign(z_spec=rows["z_spec"].where(rows["id"] < 30)), name="few")
+    load(con, rows.drop(columns="z_spec"), "none")
+    load(con, rows.assign(z_spec=rows["z_spec"].where(rows["id"] < 30)), "few")
     assert photozdb.train(con, "none", "m", templates=True, params=TINY).empty
     assert info(con)["scores"] == {} and not fitted[0].objects.is_real.any()
     held_out = photozdb.train(con, "few", "m", templates=True, params=TINY)["n"][0]
@@ -122,7 +132,7 @@ def test_templates_need_no_labels_and_only_real_rows_are_scored(con, fitted, mon
 def test_fluxes_are_not_taken_for_magnitudes(con, zero_point):
     bands = {band: f"10 ** (0.4 * ({zero_point} - {band}))" for band in "gri"}
     with pytest.raises(PhotozError, match=r"are not magnitudes.*--flux-unit"):
-        photozdb.load(con, simulated(), name="t", bands=bands, filters="mine")
+        load(con, simulated(), bands=bands, filters="mine")
         photozdb.train(con, "t", "m", method="knn")
 
 
@@ -145,6 +155,6 @@ def test_fluxes_are_not_taken_for_magnitudes(con, zero_point):
 )
 def test_mistakes_are_named(con, options, message):
     rows = simulated(filters="sdss").rename(columns={"z_spec": "redshift"})
-    photozdb.load(con, rows.assign(name="a", empty=np.nan), name="t")
+    load(con, rows.assign(name="a", empty=np.nan))
     with pytest.raises(PhotozError, match=message):
         photozdb.train(con, "t", "m", **options)
