@@ -105,7 +105,7 @@ def test_only_new_rows_are_done_unless_the_model_or_kind_changed(sky):
 
 def test_an_update_of_any_input_brings_fresh_estimates(con):
     con.register("frame", rows(30))
-    con.execute("CREATE TABLE mine AS FROM frame")
+    con.execute("CREATE TABLE mine AS FROM frame; CREATE INDEX by_id ON mine (id)")
     photozdb.load(con, "mine", name="t", link=True)
     photozdb.annotate(con, "t", model=QUASARS)
     con.execute("UPDATE mine SET z_spec = 1")

@@ -66,7 +66,7 @@ class Request:
         model, kind = models.model(entry, self.con), self.kind
         if kind is not None:
             spellings = {name.lower(): name for name in provides} | kinds.SPELLINGS
-            if (kind := spellings.get(kind.strip().lower())) is None:
+            if (kind := spellings.get(str(kind).strip().lower())) is None:
                 raise PhotozError(f"--kind takes galaxy, quasar, star or a column, and {label} has no {self.kind!r}.")
             if kind in kinds.KINDS:
                 model.check_kind(kind, entry.name)

@@ -1,5 +1,6 @@
 """Annotating a catalog's table: add the columns, then fill them with one UPDATE."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from photozdb.annotation.annotator import Annotator
@@ -47,10 +48,15 @@ def annotate(con: Connection, catalog: Catalog, annotator: Annotator, *, again: 
     ):
         others = {key: each for key, each in catalog.annotations.items() if key.lower() != annotator.prefix.lower()}
         earlier = _earlier_columns(con, catalog, path, annotator)
-        has_columns = set(earlier) == annotator.outputs.keys() and not again
-        is_continued = has_columns and catalog.annotations.get(annotator.prefix) == annotation(f"NOT {is_new}")
+        has_columns = earlier == {name: output.type for name, output in annotator.outputs.items()}
+        if not has_columns:
+            _make_columns(con, table, annotator, earlier)
+        recorded = catalog.annotations.get(annotator.prefix)
+        is_continued = has_columns and not again and recorded == annotation(f"NOT {is_new}")
         if not is_continued:
-            _make_columns(con, path, annotator, earlier)
+            for name, output in annotator.outputs.items():
+                text = comment(estimate_notes(output, annotator.annotation, annotator.filters))
+                con.execute(f"COMMENT ON COLUMN {quote(*path, name)} IS {literal(text)}")
         assignments = ", ".join(f"{quote(name)} = ({call}).{out.field}" for name, out in annotator.outputs.items())
         where = is_new if is_continued else "true"
         count = progress.execute(con, f"UPDATE {table} SET {assignments} WHERE {where}", "Annotating")
@@ -61,31 +67,26 @@ def annotate(con: Connection, catalog: Catalog, annotator: Annotator, *, again: 
     return count
 
 
-def _earlier_columns(con: Connection, catalog: Catalog, path: list[str], annotator: Annotator) -> list[str]:
-    """Those that the record has under this prefix, but for any that the user has dropped and made again."""
+def _earlier_columns(con: Connection, catalog: Catalog, path: list[str], annotator: Annotator) -> dict[str, str]:
+    """The type of each that the record has under this prefix. One that the user has made anew is an error."""
     database, schema_name, table = [None, None, *path][-3:]
-    comments = rows(
+    columns = rows(
         con,
-        "SELECT column_name, comment FROM duckdb_columns() WHERE database_name = coalesce(?, current_database()) "
-        "AND schema_name = coalesce(?, current_schema()) AND lower(table_name) = lower(?)",
+        "SELECT column_name, data_type, comment FROM duckdb_columns() "
+        "WHERE database_name = coalesce(?, current_database()) AND schema_name = coalesce(?, current_schema()) "
+        "AND lower(table_name) = lower(?)",
         [database, schema_name, table],
     )
-    # A column that is made again has lost its comment. One from the catalog's file never had any.
-    intact = [name for name, text in comments if text or name in catalog.stored]
-    taken = {*_RESERVED, *catalog.provides, *dict(comments)} - set(intact)
-    annotator.replaced(taken | set(annotator.names_read), {})
-    return annotator.replaced(intact, catalog.annotations)
+    types = {name: sql_type for name, sql_type, _ in columns}
+    # A column that is dropped and added again has lost its comment. One from the catalog's file never had any.
+    intact = [name for name, _, text in columns if text or name in catalog.stored]
+    annotator.replaced({*_RESERVED, *catalog.provides, *types} - set(intact) | set(annotator.names_read), {})
+    return {name: types[name] for name in annotator.replaced(intact, catalog.annotations)}
 
 
-def _make_columns(con: Connection, path: list[str], annotator: Annotator, earlier: list[str]) -> None:
-    alter = f"ALTER TABLE {quote(*path)}"
-    statements = [f"{alter} DROP COLUMN {quote(name)}" for name in earlier]
+def _make_columns(con: Connection, table: str, annotator: Annotator, earlier: Iterable[str]) -> None:
+    changes = [f"DROP COLUMN {quote(name)}" for name in earlier]
     for name, output in annotator.outputs.items():
-        text = comment(estimate_notes(output, annotator.annotation, annotator.filters))
-        statements += [
-            # DuckDB updates a column's values and its NULLs apart, so one that starts without NULLs takes a third less.
-            f"{alter} ADD COLUMN {quote(name)} {output.type} DEFAULT 0",
-            f"{alter} ALTER {quote(name)} DROP DEFAULT",
-            f"COMMENT ON COLUMN {quote(*path, name)} IS {literal(text)}",
-        ]
-    con.execute(";".join(statements))
+        # DuckDB updates a column's values and its NULLs apart, so one that starts without NULLs takes a third less.
+        changes += [f"ADD COLUMN {quote(name)} {output.type} DEFAULT 0", f"ALTER {quote(name)} DROP DEFAULT"]
+    con.execute("".join(f"ALTER TABLE {table} {change};" for change in changes))
