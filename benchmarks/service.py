@@ -67,6 +67,7 @@ def one_object(address):
         "availability": "/tap/availability",
         "given magnitudes": sync("SELECT photoz(19.5, 19.2, 19.1, 19.0, 18.9, 18.3, 17.9)"),
         "looked up by id": sync(f"SELECT photoz({BANDS}) FROM sky WHERE id = {ROWS // 2}"),
+        "looked up by id, as a row": sync(f"SELECT photoz(sky) FROM sky WHERE id = {ROWS // 2}"),
     }
     rounds = [[1000 * seconds(lambda p=path: fetch(address, p)) for path in paths.values()] for _ in range(100)]
     floor, *medians = map(statistics.median, zip(*rounds, strict=True))

@@ -71,7 +71,7 @@ def queries(suggestions: Sequence[Suggestion], *, by_row: bool) -> dict[str, str
         roles = ", ".join(role for role in ROLES if role in columns) or adql_name(columns[0])
         if best.entry and (by_row or not best.entry.signature.lacking(columns)):
             # TOPCAT's validator finds the form of a call with three bands only if it names its model.
-            best, signature = replace(best, is_named=best.is_named or not by_row), best.entry.signature
+            signature, best = best.entry.signature, replace(best, is_named=best.is_named or not by_row)
             inputs = [best.alias] if by_row else [adql_name(band) for band in signature.bands if band in columns]
             selected = best.selected if by_row else f"{roles}, {best.call('photoz', *inputs)} AS z_estimate"
             examples["Photometric redshifts"] = f"SELECT TOP 100 {selected}\nFROM {best.source}"

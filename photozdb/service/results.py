@@ -75,7 +75,8 @@ def described(con: Connection, schema: pa.Schema, query: Admitted, models: list[
     """With distinct names, each column's unit and meaning where they are certain, and the models that were used."""
     tables = {table.relation: table.columns for table in query.tables}
     tables |= {table.loaded_relation: table.columns.append(pa.field(LOADED, pa.null())) for table in query.tables}
-    noted = notes.described_query(con, query.sql, schema, tables=tables)
+    # Following columns takes milliseconds, which a query that selects only calls need not spend.
+    noted = notes.described_query(con, query.sql, schema, tables=tables) if len(query.calls) < len(schema) else schema
     columns = [
         _call_notes(column, query.calls.get(column.name.lower(), "")).with_name(name)
         for column, name in zip(noted, metadata.distinct_names(schema.names), strict=True)

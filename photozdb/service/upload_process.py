@@ -4,6 +4,7 @@ import logging
 import os
 import pickle
 import queue
+import re
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -37,6 +38,7 @@ _PARAMETERS = {
     "--dereddened": "If extinction was removed, say so with the option DEREDDENED.",
     "--encoding": "Save it as UTF-8, or give the option ENCODING: latin-1 or utf-16.",
     "--column": "Give the columns standard names, such as ra, dec and ps1_g.",
+    "FILE[": "For another, save that table by itself.",
     "--names": "Give it a line of column names.",
 }
 
@@ -52,7 +54,8 @@ class Contents:
 
 
 def _reworded(message: str) -> str:
-    kept, foreign = advice.without_foreign(message)
+    pathless = re.sub(rf"""{re.escape(str(Path.cwd()))}[^"']*""", FILE_NAME, message)
+    kept, foreign = advice.without_foreign(pathless)
     fixes = [fix for option, fix in _PARAMETERS.items() if option in foreign]
     return " ".join([kept.rstrip(".") + ".", *fixes]) if fixes else kept
 

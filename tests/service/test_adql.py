@@ -143,6 +143,7 @@ def test_outside_a_cone(db, condition):
         ("nanomaggies(r, 1, MOD(id, 2))", "nanomaggies(r, ivar := id % 2)"),
     ],
 )
+@pytest.mark.filterwarnings("ignore::photozdb.PhotozWarning")
 def test_positional_forms(db, adql, sql):
     assert ask(db, f"SELECT {adql} FROM sky") == db.sql(f"SELECT {sql} FROM sky").fetchall()
 

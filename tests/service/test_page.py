@@ -21,7 +21,8 @@ expect.set_options(timeout=60_000)
 def browser():
     with sync_playwright() as playwright:
         flags = [f"--{flag}" for flag in OFFLINE.split()]
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        with playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags) as browser:
+            yield browser
 
 
 @pytest.fixture
@@ -97,7 +98,7 @@ def test_positions_as_people_type_them(page):
 def test_a_query_is_never_lost(page, browser):
     mine, editor = "SELECT 'δ & #1 + 50%'\nFROM qso", page.locator("#query")
     editor.fill(mine)
-    address = page.url
+    address = page.evaluate("location.href")
     page.reload()
     expect(editor).to_have_value(mine)
     page.get_by_role("button", name="First rows").click()
@@ -156,6 +157,7 @@ def test_a_download_says_that_it_has_a_warning_or_was_cut_short(page, strict):
     expect(page.locator("#jobs .warning")).to_contain_text(["cut short", "z lies far outside"])
 
 
+@pytest.mark.filterwarnings("ignore::photozdb.PhotozWarning")
 def test_a_file_is_read_as_load_reads_it(page):
     mine = photozdb.simulate(30, seed=8).to_pandas()
     Path("broken.fits").write_bytes(b"SIMPLE  = damaged")

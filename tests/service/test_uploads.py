@@ -138,6 +138,7 @@ def test_nothing_is_fetched(service, tmp_path):
 
 BAD = {
     "no table": "<VOTABLE/>",
+    "damaged": b"PAR1" + bytes(100),
     "zip archive": b"PK\x03\x04",
     "1,000 columns": ",".join(f"c{place}" for place in range(1001)) + "\n" + ",".join(["1"] * 1001),
     "in a cell": votable(ROW.format("x" * 1001), '<FIELD name="a" datatype="char" arraysize="*"/>'),

@@ -5,6 +5,7 @@ import { recall, remember } from "./storage.js";
 const KEPT_QUERIES = 40;
 // The last text that the page wrote, which needs no keeping unless it is run.
 let offered;
+let retry;
 
 export const query = () => $("query").value;
 export const link = () => new URL(`#${new URLSearchParams({ query: query() })}`, location.href).href;
@@ -15,7 +16,7 @@ export function startEditor(first) {
   showHistory();
   $("query").oninput = () => {
     mark();
-    history.replaceState(null, "", link());
+    putInAddress();
   };
   $("history").onchange = () => offer($("history").value);
   addEventListener("popstate", () => linked() !== null && replace(linked()));
@@ -25,12 +26,21 @@ export function startEditor(first) {
 /** Put a query in the editor. The one that it replaces is in the list, and under the browser's Back. */
 export function offer(text) {
   if (text !== query()) {
-    history.replaceState(null, "", link());
+    putInAddress();
     replace(text);
-    history.pushState(null, "", link());
+    putInAddress("pushState");
   }
   offered = text;
   showHistory();
+}
+
+/** Browsers limit how often the address may change, and then throw or ignore it. */
+export function putInAddress(method = "replaceState") {
+  try {
+    history[method](null, "", link());
+  } catch {}
+  clearTimeout(retry);
+  if (linked() !== query()) retry = setTimeout(putInAddress, 1000);
 }
 
 export function keep() {

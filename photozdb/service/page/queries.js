@@ -1,6 +1,6 @@
 // Running the editor's query: at once, as a job, or as a download.
 import { $, Task, counted, element, report } from "./dom.js";
-import { keep, link, mark, offer, query, startEditor } from "./editor.js";
+import { keep, link, mark, offer, putInAddress, query, startEditor } from "./editor.js";
 import { resumeJobs, startJob } from "./jobs.js";
 import { showObject } from "./object.js";
 import { clearResults, showResults } from "./results.js";
@@ -86,7 +86,7 @@ function show(result, text) {
 }
 
 async function copyLink() {
-  history.replaceState(null, "", link());
+  putInAddress();
   try {
     await navigator.clipboard.writeText(link());
     report($("status"), "Copied a link that opens this query.");
