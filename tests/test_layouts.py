@@ -165,7 +165,7 @@ def test_options_name_odd_columns(view):
         ({"errors": ["k=u"]}, "no band 'k'"),
         ({"curves": ["g=nowhere.txt"]}, "cannot read nowhere.txt"),
         ({"bands": ["a=u", "a_err=g", "b=r"]}, "'a_err' is used twice"),
-        ({"columns": ["u=log10(-u)"]}, "logarithm of a negative"),
+        ({"columns": ["u=CAST('x' || u AS DOUBLE)"]}, "Could not convert"),
         ({"nosuch": 1}, "no option 'nosuch'"),
     ],
 )

@@ -1,6 +1,7 @@
 """The SQL that turns published magnitudes and fluxes into corrected AB magnitudes, for views and macros alike."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 from photozdb.photometry.bands import FILTER_SETS, KNOWN, WISE
 from photozdb.sqltext import literal, script
@@ -8,6 +9,7 @@ from photozdb.sqltext import literal, script
 # The AB magnitude of one unit of flux.
 ZERO_POINTS = {"nanomaggy": 22.5, "nJy": 31.4, "uJy": 23.9, "mJy": 16.4, "Jy": 8.9, "cgs": -48.6}
 NOT_DETECTED = "99"
+MAGNITUDES_PER_E_FOLD = 2.5 / math.log(10)
 
 
 def formula(name: str, **parts: str) -> str:
@@ -25,17 +27,18 @@ def sound_dust(sql: str) -> str:
     return f"(CASE WHEN {double(sql)} BETWEEN 0 AND 90 THEN {double(sql)} END)"
 
 
+def positive(sql: str) -> str:
+    """A number that is finite and above 0, or else NULL."""
+    return f"(CASE WHEN {double(sql)} > 0 AND isfinite({double(sql)}) THEN {double(sql)} END)"
+
+
 def extinction_of(transmission: str) -> str:
-    return f"(CASE WHEN {transmission} > 0 AND isfinite({transmission}) THEN -2.5 * log10({double(transmission)}) END)"
-
-
-def observed(value: str, weight: str) -> str:
-    """`value`, or NULL where an inverse variance or a count of exposures says that nothing was observed."""
-    return f"(CASE WHEN {weight} <= 0 THEN NULL ELSE {value} END)"
+    # ln takes two thirds of the time of log10.
+    return f"(-{double(MAGNITUDES_PER_E_FOLD)} * ln({positive(transmission)}))"
 
 
 def sigma_of(ivar: str) -> str:
-    return f"(CASE WHEN {ivar} > 0 AND isfinite({ivar}) THEN 1 / sqrt({double(ivar)}) END)"
+    return f"(1 / sqrt({positive(ivar)}))"
 
 
 @dataclass(frozen=True)
@@ -46,13 +49,18 @@ class Measurement:
     """
 
     value: str
-    # In the unit of `value`.
+    # In the unit of `value`. A flux's is above 0, or NULL.
     error: str | None = None
     # The AB magnitude of a flux of 1, or None if `value` is a magnitude.
     zero_point: float | None = None
     offset: str = "0"
     coefficient: str = "0"
     dust: str = "0"
+    # True of rows whose `value` means nothing, as where an inverse variance is 0.
+    unobserved: str = "false"
+
+    def unless(self, condition: str) -> "Measurement":
+        return replace(self, unobserved=f"{condition} OR {self.unobserved}".removesuffix(" OR false"))
 
     @property
     def has_extinction(self) -> bool:
@@ -67,7 +75,8 @@ class Measurement:
     def _formula(self, name: str, undetected: str) -> str:
         numbers = {"magnitude": self.value, "flux": self.value, "error": self.error, "zero_point": self.zero_point}
         numbers |= {"offset": self.offset, "coefficient": self.coefficient, "undetected": undetected}
-        return formula(name, dust=self.dust, **{key: double(sql) for key, sql in numbers.items()})
+        cast = {key: double(sql) for key, sql in numbers.items()}
+        return formula(name, dust=self.dust, unobserved=self.unobserved, **cast)
 
 
 def ab(magnitude: str, offset: object, coefficient: object, ebv: str = "0") -> Measurement:
@@ -75,8 +84,8 @@ def ab(magnitude: str, offset: object, coefficient: object, ebv: str = "0") -> M
 
 
 def nanomaggies(flux: str, transmission: str = "1", ivar: str | None = None) -> Measurement:
-    value, error = (flux, None) if ivar is None else (observed(flux, double(ivar)), sigma_of(double(ivar)))
-    return Measurement(value, error, ZERO_POINTS["nanomaggy"], "0", "1", extinction_of(double(transmission)))
+    measured = Measurement(flux, None, ZERO_POINTS["nanomaggy"], coefficient="1", dust=extinction_of(transmission))
+    return measured if ivar is None else replace(measured, error=sigma_of(ivar)).unless(f"{double(ivar)} <= 0")
 
 
 def macros() -> str:

@@ -11,13 +11,12 @@ from photozdb.catalog.detection.probe import Column, Probe, detected
 from photozdb.catalog.options import Options, zero_point_of
 from photozdb.errors import PhotozError
 from photozdb.photometry.bands import FILTER_SETS, KNOWN, among
-from photozdb.photometry.formulas import ZERO_POINTS, Measurement, double, observed, sigma_of
+from photozdb.photometry.formulas import MAGNITUDES_PER_E_FOLD, ZERO_POINTS, Measurement, double, positive, sigma_of
 from photozdb.photometry.surveys import NAMES, NORTH
 
 # By band name.
 Measurements = dict[str, Measurement]
 ErrorForm = Literal["error", "ivar", "snr"]
-_MAGNITUDES_PER_E_FOLD = 1.0857362047581294
 # WISE and 2MASS give their upper limits at about 2σ.
 _TWO_SIGMA_TO_ONE = 0.753
 
@@ -54,10 +53,11 @@ def _zero_point(bands: BandSet, short: str, flux_unit: float | None) -> float | 
 
 def _value(probe: Probe, bands: BandSet, short: str, flux_unit: float | None) -> Measurement:
     column, exposures = bands.columns[short], bands.layout.exposures
-    value = probe.number(column, f"the {short} band")
-    if count := exposures and probe.find(exposures.format(band=short)):
-        value = observed(value, probe.number(count, "exposures"))
-    return Measurement(value, column.error, _zero_point(bands, short, flux_unit))
+    measured = Measurement(
+        probe.number(column, f"the {short} band"), column.error, _zero_point(bands, short, flux_unit)
+    )
+    count = probe.find(exposures.format(band=short)) if exposures else None
+    return measured.unless(f"{probe.number(count, 'exposures')} <= 0") if count else measured
 
 
 def _check_magnitudes(probe: Probe, bands: BandSet, measurements: Measurements) -> None:
@@ -101,8 +101,8 @@ def _with_error_column(
     if form == "error":
         return _with_error(measured, number)
     if form == "snr":
-        scale = _MAGNITUDES_PER_E_FOLD if measured.zero_point is None else double(measured.value)
-        return replace(measured, error=f"({scale} / nullif({double(number)}, 0))")
+        scale = MAGNITUDES_PER_E_FOLD if measured.zero_point is None else double(measured.value)
+        return replace(measured, error=positive(f"{scale} / nullif({double(number)}, 0)"))
     if dust and bands.layout.state == "dereddened" and (band := KNOWN.get(bands.name(short))):
         # It is that of the flux as it was observed.
         coefficient, amount = dust.of(band, bands.layout)
@@ -114,8 +114,7 @@ def _with_error(measured: Measurement, error: str) -> Measurement:
     if measured.zero_point is None:
         return replace(measured, error=error)
     # No flux and no error: the band was not observed.
-    value = f"(CASE WHEN {measured.value} <= 0 AND {error} <= 0 THEN NULL ELSE {measured.value} END)"
-    return replace(measured, value=value, error=error)
+    return replace(measured, error=positive(error)).unless(f"({measured.value} <= 0 AND {error} <= 0)")
 
 
 def _with_ivar(measured: Measurement, ivar: str, zero_point: float | None) -> Measurement:
@@ -123,8 +122,8 @@ def _with_ivar(measured: Measurement, ivar: str, zero_point: float | None) -> Me
     error = sigma_of(ivar)
     if measured.zero_point is None:
         relative = f"{error} * pow(10, 0.4 * ({detected(measured.value)} - {zero_point}))"
-        error = f"coalesce({_MAGNITUDES_PER_E_FOLD} * {relative}, {zero_point} - 2.5 * log10({error}))"
-    return replace(measured, value=observed(measured.value, ivar), error=error)
+        error = f"coalesce({MAGNITUDES_PER_E_FOLD} * {relative}, {zero_point} - 2.5 * log10({error}))"
+    return replace(measured, error=error).unless(f"{ivar} <= 0")
 
 
 def with_limits(probe: Probe, bands: BandSet, short: str, measured: Measurement) -> Measurement:
@@ -154,7 +153,7 @@ def with_limits(probe: Probe, bands: BandSet, short: str, measured: Measurement)
 def _northern_rows(probe: Probe) -> Column | None:
     """A test for the rows of the Legacy Surveys that BASS and MzLS took."""
     if column := probe.find("photsys"):
-        return Column(f"trim(CAST({column.sql} AS VARCHAR)) = 'N'", column.label)
+        return Column(f"starts_with(CAST({column.sql} AS VARCHAR), 'N')", column.label)
     column = probe.find("release")
     return column and Column(f"TRY_CAST({column.sql} AS INTEGER) IN {tuple(NORTH['releases'])}", column.label)
 
@@ -162,7 +161,7 @@ def _northern_rows(probe: Probe) -> Column | None:
 def _as_decam(measurements: Measurements, is_north: str) -> Measurements:
     """With the offsets that bring BASS and MzLS to DECam. A row that lacks a colour gets only the zero point's."""
     names = {band.name: short for short, band in FILTER_SETS["decam"].items() if band.name in measurements}
-    magnitudes = {short: detected(measurements[name].magnitude_sql()) for name, short in names.items()}
+    magnitudes = {short: f"({measurements[name].magnitude_sql(undetected='NULL')})" for name, short in names.items()}
     shifted = {}
     for name, short in names.items():
         if term := NORTH["bands"].get(short):
