@@ -13,7 +13,7 @@ from photozdb.adql.dialect import ADQL
 from photozdb.errors import one_line
 
 # What only SQL's named arguments or the command line can do.
-_FOREIGN = re.compile(r":=|(?<![\w'-])--[a-z]|\bphotozdb[ .][a-z]|\bFILE\[")
+_FOREIGN = re.compile(r":=|(?<![\w'-])--[a-z]|\bphotozdb[ .][a-z]|\b(FILE|file)\[")
 # What to say in place of such advice, by what it mentions. The first that matches is used.
 _ADVICE = {
     "--wise": "For an upload, pass its alias, and say which they are with WISE=vega or WISE=ab.",
@@ -32,7 +32,7 @@ _COMPLAINTS = {
     r'Ambiguous reference to column name "(?P<word>.+?)"': 'two tables have a column "{word}". Put an alias before it.',
     r'column "(?P<word>.+?)" must appear in the GROUP BY': 'column "{word}" must be in GROUP BY, or in an aggregate.',
     r"argument types '\"?(?P<word>[^(\"]+)\"?\((?P<types>.*?)\)'": "{word} cannot take {types}. Convert with CAST.",
-    r"cast \((?P<word>STRUCT)\(.* -> DOUBLE": "a table's alias is no number. It goes last in a photo-z function, alone.",
+    r"cast \((?P<word>STRUCT)\(.* -> DOUBLE": "a table's alias is no number. Give it last, in place of magnitudes.",
     r"Macro \"?(?P<word>photoz\w*)\"?\(\) does not support": "{word} takes numbers, or a table's alias.",
 }
 

@@ -14,7 +14,7 @@ from photozdb.service.tapschema import adql_name, table_name
 from photozdb.sqltext import literal
 
 # The roles and outputs that are worth a column at first sight, as the lines of a select list.
-_SHOWN = (("id", "z", "z_spec", "odds"), ("p_star", "p_galaxy", "p_quasar"), ("ra", "dec", "flag"))
+_SHOWN = (("id", "z", "z_spec", "odds"), ("p_star", "p_galaxy", "p_quasar"), ("flag", "ra", "dec"))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The query page, and what it asks of the service beyond TAP."""
 
+import asyncio
 import io
 import json
 from collections.abc import Sequence
@@ -76,6 +77,22 @@ def _functions() -> dict[str, str]:
     }
 
 
+async def _coverage(engine: Engine, table: str) -> list[list[float]] | None:
+    """None if it passes a query's limits, as it would every time."""
+    query, sink, stop = (
+        parameters.Query(_COVERAGE.format(table), *results.format_named("parquet")),
+        io.BytesIO(),
+        Stop(),
+    )
+    try:
+        await engine.run(lambda worker: worker.answer(query, sink, stop), stop)
+    except Refusal:
+        raise
+    except PhotozError:
+        return None
+    return [[*cell["position"], cell["objects"]] for cell in pq.read_table(sink).to_pylist()]
+
+
 def _numbers(text: str) -> dict[str, float]:
     try:
         return {name: float(value) for name, value in json.loads(text).items()}
@@ -86,7 +103,8 @@ def _numbers(text: str) -> dict[str, float]:
 def routes(engine: Engine, session: Session, suggestions: Sequence[Suggestion], limits: Limits) -> APIRouter:
     router = APIRouter()
     catalogs = {table_name(suggestion.table): suggestion.table for suggestion in suggestions}
-    coverages: dict[str, list[list[float]]] = {}
+    coverages: dict[str, list[list[float]] | None] = {}
+    mapping = asyncio.Lock()
     holdings = {
         "tables": [*map(_catalog, suggestions)],
         "models": [_model(session, entry) for entry in session.entries],
@@ -108,14 +126,14 @@ def routes(engine: Engine, session: Session, suggestions: Sequence[Suggestion], 
 
     @router.get("/coverage")
     async def coverage(table: str = "") -> Response:
-        """Worked out when it is first asked for, since it reads the whole catalog."""
+        """Worked out once, when it is first asked for, since it reads the whole catalog."""
         if table not in catalogs or catalogs[table].position is None:
             raise Refusal(f"there is no catalog {table[:100]!r} with positions. They are listed at /holdings.", 404)
-        if table not in coverages:
-            adql, sink, stop = _COVERAGE.format(table), io.BytesIO(), Stop()
-            query = parameters.Query(adql, *results.format_named("parquet"))
-            await engine.run(lambda worker: worker.answer(query, sink, stop), stop)
-            coverages[table] = [[*cell["position"], cell["objects"]] for cell in pq.read_table(sink).to_pylist()]
+        async with mapping:
+            if table not in coverages:
+                coverages[table] = await _coverage(engine, table)
+        if coverages[table] is None:
+            raise PhotozError("this catalog is too large to map. It can still be searched.")
         return JSONResponse({"degrees": _CELL_DEGREES, "cells": coverages[table]})
 
     @router.get("/object")

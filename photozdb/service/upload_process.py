@@ -38,7 +38,7 @@ _PARAMETERS = {
     "--dereddened": "If extinction was removed, say so with the option DEREDDENED.",
     "--encoding": "Save it as UTF-8, or give the option ENCODING: latin-1 or utf-16.",
     "--column": "Give the columns standard names, such as ra, dec and ps1_g.",
-    "FILE[": "For another, save that table by itself.",
+    "file[": "For another, save that table by itself.",
     "--names": "Give it a line of column names.",
 }
 
@@ -56,7 +56,7 @@ class Contents:
 def _reworded(message: str) -> str:
     pathless = re.sub(rf"""{re.escape(str(Path.cwd()))}[^"']*""", FILE_NAME, message)
     kept, foreign = advice.without_foreign(pathless)
-    fixes = [fix for option, fix in _PARAMETERS.items() if option in foreign]
+    fixes = [fix for option, fix in _PARAMETERS.items() if option in foreign.lower()]
     return " ".join([kept.rstrip(".") + ".", *fixes]) if fixes else kept
 
 

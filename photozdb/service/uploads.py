@@ -6,7 +6,6 @@ costs the service nothing. That process is kept for the next upload.
 
 import os
 import pickle
-import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -27,7 +26,7 @@ from photozdb.service.limits import MEGABYTE, Limits
 from photozdb.service.upload_process import Contents
 
 MOST_MEMORY_MB = 2_000
-# How many times `upload_mb` a file may be once it is unpacked.
+# How many times `upload_mb` a query's files may total once they are unpacked.
 MOST_GROWTH = 20
 
 
@@ -58,18 +57,21 @@ class UploadReader:
         self._most_bytes = MOST_GROWTH * limits.upload_mb * MEGABYTE
         self._process: psutil.Popen | None = None
 
-    def read(self, name: str, file: IO[bytes], layout: Mapping[str, Any], check: Callable[[], None]) -> Upload:
+    def read(self, sent: Mapping[str, IO[bytes]], layout: Mapping[str, Any], check: Callable[[], None]) -> list[Upload]:
         """`layout` has options of `load`. `check` is called while this waits, and may raise to end it."""
-        # Alone in its folder, so that no reader finds a ReadMe beside it.
-        self._folder.mkdir(exist_ok=True)
-        with files.disposable(self._folder / upload_process.FILE_NAME) as path:
-            with path.open("wb") as copy:
+        uploads: list[Upload] = []
+        for name, file in sent.items():
+            bytes_left = self._most_bytes - sum(upload.contents.sent.nbytes for upload in uploads)
+            # Alone in its folder, so that no reader finds a ReadMe beside it.
+            self._folder.mkdir(exist_ok=True)
+            with files.disposable(self._folder / upload_process.FILE_NAME) as path:
                 file.seek(0)
-                shutil.copyfileobj(file, copy)
-            answer = self._ask((layout, self._features, self._most_bytes), check)
-        if isinstance(answer, str):
-            raise PhotozError(f"cannot read upload {name!r}: {answer}")
-        return Upload(name, answer)
+                path.write_bytes(file.read())
+                answer = self._ask((layout, self._features, bytes_left), check)
+            if isinstance(answer, str):
+                raise PhotozError(f"cannot read upload {name!r}: {answer}")
+            uploads.append(Upload(name, answer))
+        return uploads
 
     def _ask(self, question: tuple[Any, ...], check: Callable[[], None]) -> Contents | str:
         if self._process is None or self._process.poll() is not None:

@@ -62,7 +62,7 @@ class Worker:
 
     def read(self, query: Query, stop: Stop) -> list[Upload]:
         with self._explaining(stop):
-            return [self._reader.read(name, file, query.layout, stop.check) for name, file in query.uploads.items()]
+            return self._reader.read(query.uploads, query.layout, stop.check)
 
     def answer(self, query: Query, sink: IO[bytes], stop: Stop) -> results.Outcome:
         uploads = self.read(query, stop)

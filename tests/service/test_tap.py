@@ -18,6 +18,7 @@ from constants import ROOT
 import photozdb
 from photozdb.adql.estimators import ESTIMATORS
 from photozdb.model.outputs import OUTPUTS
+from photozdb.service.worker import Worker
 
 needs_stilts = pytest.mark.skipif(not shutil.which("stilts"), reason="stilts is not on PATH")
 ESTIMATES = "SELECT id, photoz(u, g, r, i, z, w1, w2) AS z_phot FROM qso"
@@ -89,6 +90,18 @@ def test_a_description_says_whether_extinction_was_removed(embedded):
         assert ["not removed" in table["description"] for table in (clean, dusty)] == [False, True]
         assert dusty["description"] in service.http.get("/tap/tables/dusty").text
         assert (clean["model"], dusty["model"]) == ("ps1-sky@1", "ps1-sky@1")
+
+
+def test_a_map_is_worked_out_once_even_if_it_fails(embedded, monkeypatch):
+    with photozdb.connect("sky.duckdb") as con:
+        photozdb.load(con, photozdb.simulate(50), name="sky")
+    asked, answer = [], Worker.answer
+    monkeypatch.setattr(Worker, "answer", lambda *arguments: asked.append(1) or answer(*arguments))
+    with embedded("sky.duckdb", rows=5) as service:
+        for _ in range(2):
+            assert "too large to map" in service.refusal(service.http.get("/coverage?table=sky"))
+        assert "no catalog" in service.refusal(service.http.get("/coverage?table=sky_raw"), 404)
+    assert asked == [1]
 
 
 def test_a_database_of_the_first_release_is_served_unchanged(embedded):

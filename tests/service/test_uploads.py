@@ -160,15 +160,15 @@ def test_the_reader_is_ended_when_it_must_be_and_starts_again(tmp_path, monkeypa
     def give_up():
         raise Stopped
 
-    file = io.BytesIO(b"a,b\n1,2\n")
+    sent = {"mine": io.BytesIO(b"a,b\n1,2\n")}
     with closing(uploads.UploadReader(tmp_path / "reader", Limits(), [])) as reader:
         with pytest.raises(Stopped):
-            reader.read("mine", file, {}, give_up)
+            reader.read(sent, {}, give_up)
         with pytest.raises(PhotozError, match="reader failed"):
-            reader.read("mine", file, {}, lambda: reader._process.kill())
+            reader.read(sent, {}, lambda: reader._process.kill())
         monkeypatch.setattr(uploads, "MOST_MEMORY_MB", 1)
         with pytest.raises(PhotozError, match="1 MB of memory"):
-            reader.read("mine", file, {}, lambda: None)
+            reader.read(sent, {}, lambda: None)
 
 
 @pytest.mark.parametrize(

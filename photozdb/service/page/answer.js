@@ -14,7 +14,11 @@ export function answer(estimates, { model, kind, inputs, id }) {
   if (z === null) {
     const needed = model.bands.filter((band) => !model.optional.includes(band)).join(", ");
     const advice = model.has_density ? "three usable bands, two of them detected" : `all of ${needed}`;
-    return [element("p", { className: "headline" }, "No estimate"), element("p", {}, `${model.reference} needs ${advice}.`), flagList];
+    return [
+      element("p", { className: "headline" }, "No estimate"),
+      element("p", {}, `${model.reference} needs ${advice}.`),
+      flagList,
+    ];
   }
 
   const kinds = model.kinds.length > 1 ? model.kinds : [];
@@ -35,10 +39,15 @@ export function answer(estimates, { model, kind, inputs, id }) {
     !pdf && ["p(z)", `not given by the method ${model.method}`],
   ];
   return [
-    element("p", { className: "headline" }, `z = ${z.toFixed(3)} `, element("span", { className: "faint" }, context.join(" "))),
+    element(
+      "p",
+      { className: "headline" },
+      `z = ${z.toFixed(3)} `,
+      element("span", { className: "faint" }, context.join(" ")),
+    ),
+    flagList,
     pdf && plot(estimates),
     element("dl", {}, ...definitions(facts.filter(Boolean))),
-    flagList,
   ].filter(Boolean);
 }
 

@@ -47,16 +47,17 @@ function showCatalog({ name, description, position }) {
 
 function search({ name, position, alias, selected }) {
   if (!position) throw new Error(`${name} has no positions. Query it with ADQL below.`);
-  const centre = parsePosition($("position").value).map((angle) => rounded(angle, 7)).join(", ");
+  const centre = parsePosition($("position").value)
+    .map((angle) => rounded(angle, 7))
+    .join(", ");
   const [radius, unit] = [parseNumber($("radius").value, "the radius"), $("radius-unit").value];
   if (!(radius > 0)) throw new Error("the radius must be above 0.");
   const distance = `DISTANCE(ra, dec, ${centre})`;
-  const scale = (operator) => (unit === "deg" ? "" : ` ${operator} ${PER_DEGREE[unit]}`);
   return [
-    `SELECT ${distance}${scale("*")} AS ${unit},`,
+    `SELECT ROUND(3600 * ${distance}, 2) AS arcsec,`,
     `  ${selected}`,
     `FROM ${name} AS ${alias}`,
-    `WHERE ${distance} <= ${radius}${scale("/")}`,
+    `WHERE ${distance} <= ${radius}${unit === "deg" ? "" : ` / ${PER_DEGREE[unit]}`}`,
     "ORDER BY 1",
   ].join("\n");
 }

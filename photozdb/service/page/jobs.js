@@ -7,7 +7,11 @@ import { deleteJob, jobSummary, resultOf, submitJob } from "./tap.js";
 
 const WAITING = { PENDING: "Waiting…", QUEUED: "Waiting for its turn…", EXECUTING: "Running…" };
 
-const forget = (id) => remember("jobs", recall("jobs").filter((job) => job.id !== id));
+const forget = (id) =>
+  remember(
+    "jobs",
+    recall("jobs").filter((job) => job.id !== id),
+  );
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 /** `show` is called with a finished job whose rows are to be shown. */
@@ -20,6 +24,7 @@ export async function startJob(parameters, show, isDownload) {
   const job = { id, query: parameters.QUERY, format: parameters.RESPONSEFORMAT };
   remember("jobs", [...recall("jobs"), job]);
   follow(job, show, isDownload);
+  $("jobs").firstChild.scrollIntoView({ block: "center" });
 }
 
 async function follow(job, show, isDownload) {

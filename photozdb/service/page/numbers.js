@@ -22,7 +22,11 @@ export function parsePosition(text) {
   );
   // Between digits, a comma is a decimal one if something else parts the two angles.
   if (/[\s;+-]/.test(spaced) && !spaced.includes(".")) spaced = spaced.replace(/(\d),(\d)/g, "$1.$2");
-  const parts = spaced.replace(/deg|[hdms:°'"′″,;]/gi, " ").replace(/\s*([-+])\s*/g, " $1").trim().split(/\s+/);
+  const parts = spaced
+    .replace(/deg|[hdms:°'"′″,;]/gi, " ")
+    .replace(/\s*([-+])\s*/g, " $1")
+    .trim()
+    .split(/\s+/);
   const signed = parts.findLastIndex((part) => /^[-+]/.test(part));
   const middle = signed > 0 ? signed : parts.length / 2;
   if (!Number.isInteger(middle)) throw mistake;
@@ -34,7 +38,8 @@ export function parsePosition(text) {
 
 /** NaN unless only the last part has a fraction, and minutes and seconds are below 60. */
 function sexagesimal(parts) {
-  const isSound = /^[-+]?(\d+ ){0,2}(\d+\.?\d*|\.\d+)$/.test(parts.join(" ")) && parts.slice(1).every((part) => part < 60);
+  const isSound =
+    /^[-+]?(\d+ ){0,2}(\d+\.?\d*|\.\d+)$/.test(parts.join(" ")) && parts.slice(1).every((part) => part < 60);
   const size = parts.reduce((sum, part, place) => sum + Math.abs(part) / 60 ** place, 0);
   // The sign is read as text, for the sake of -00:30:00.
   return isSound ? size * (parts[0].startsWith("-") ? -1 : 1) : NaN;

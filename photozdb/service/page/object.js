@@ -36,11 +36,12 @@ export function showObject(object, reference, kind) {
   values = { ...object };
   const shared = ({ bands, optional }) => bands.filter((band) => band in values && !optional.includes(band)).length;
   const fits = (model) => shared(model) === model.bands.length - model.optional.length;
-  const model = models.find((model) => model.reference === reference && shared(model)) ?? [chosen(), ...models].find(fits);
+  const model =
+    models.find((model) => model.reference === reference && shared(model)) ?? [chosen(), ...models].find(fits);
   $("model").value = (model ?? chosen()).reference;
   $("kind").value = kind ?? "";
   showInputs();
-  if (model) estimate().then(() => $("answer").scrollIntoView({ block: "nearest" }));
+  if (model) estimate();
   else report($("object-status"), "", ["none of this service’s models takes that row’s bands."]);
 }
 
@@ -48,7 +49,9 @@ export function showObject(object, reference, kind) {
 function source(name) {
   const letter = (text) => /(?:^|_)([ugrizy](?:_err)?)$/.exec(text)?.[1];
   const isInput = (other) => models.some((model) => inputsOf(model).includes(other));
-  const others = Object.keys(values).filter((other) => values[other] && isInput(other) && letter(other) === letter(name));
+  const others = Object.keys(values).filter(
+    (other) => values[other] && isInput(other) && letter(other) === letter(name),
+  );
   return name in values || !letter(name) ? name : (others[0] ?? name);
 }
 
@@ -61,8 +64,16 @@ function showInputs() {
   const { bands, errors, features, optional, kinds } = chosen();
   const input = (name, placeholder) => {
     const text = values[source(name)] ?? "";
-    const value = text.length > 8 && Number.isFinite(Number(text)) && Math.abs(text) > 1e-3 ? rounded(Number(text), 4) : text;
-    const node = element("input", { name, value, placeholder, inputMode: "decimal", autocomplete: "off", ariaLabel: name });
+    const value =
+      text.length > 8 && Number.isFinite(Number(text)) && Math.abs(text) > 1e-2 ? rounded(Number(text), 3) : text;
+    const node = element("input", {
+      name,
+      value,
+      placeholder,
+      inputMode: "decimal",
+      autocomplete: "off",
+      ariaLabel: name,
+    });
     node.oninput = () => {
       values[name] = node.value;
       delete values.id;
@@ -71,7 +82,11 @@ function showInputs() {
     return node;
   };
   const fields = [
-    ...bands.map((band, place) => [band, input(band, optional.includes(band) ? "optional" : ""), errors[place] && input(errors[place], "± error")]),
+    ...bands.map((band, place) => [
+      band,
+      input(band, optional.includes(band) ? "optional" : ""),
+      errors[place] && input(errors[place], "± error"),
+    ]),
     ...features.map((feature) => [feature, input(feature, "optional")]),
   ];
   $("inputs").replaceChildren(...fields.map((parts) => element("label", {}, ...parts)));
@@ -92,5 +107,6 @@ function estimate() {
     const doubt = `${borrowed.map(source).join(", ")} were given for other filters than this model’s ${borrowed.join(", ")}.`;
     report($("object-status"), "", borrowed.length ? [doubt] : []);
     $("answer").replaceChildren(...answer(estimates, { model, kind, inputs, id: values.id }));
+    $("answer").scrollIntoView({ block: "nearest" });
   });
 }

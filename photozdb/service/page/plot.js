@@ -24,12 +24,18 @@ export function plot({ grid, pdf, z, z_lo, z_hi, z_alt }) {
   const y = (density) => BOTTOM - ((BOTTOM - TOP) * density) / densityTop;
   const points = (pairs) => pairs.map(([redshift, density]) => `${x(redshift)},${y(density)}`).join(" ");
   const label = (text, attributes) => shape("text", { "text-anchor": "middle", ...attributes }, String(text));
-  const upright = (name, redshift) => shape("line", { class: name, x1: x(redshift), x2: x(redshift), y1: TOP, y2: BOTTOM });
+  const upright = (name, redshift) =>
+    shape("line", { class: name, x1: x(redshift), x2: x(redshift), y1: TOP, y2: BOTTOM });
   const graph = shape(
     "svg",
     { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": "Probability density against redshift" },
     shape("rect", { class: "interval", x: x(z_lo), y: TOP, width: x(z_hi) - x(z_lo), height: BOTTOM - TOP }),
-    shape("path", { class: "axis", d: `M${LEFT},${TOP}V${BOTTOM}H${RIGHT}${ticks(zTop).map((tick) => `M${x(tick)},${BOTTOM}v4`).join("")}` }),
+    shape("path", {
+      class: "axis",
+      d: `M${LEFT},${TOP}V${BOTTOM}H${RIGHT}${ticks(zTop)
+        .map((tick) => `M${x(tick)},${BOTTOM}v4`)
+        .join("")}`,
+    }),
     shape("polyline", { class: "density", points: points(curve) }),
     upright("peak", z),
     z_alt !== null && upright("second", z_alt),
@@ -38,7 +44,12 @@ export function plot({ grid, pdf, z, z_lo, z_hi, z_alt }) {
     label("redshift", { x: (LEFT + RIGHT) / 2, y: HEIGHT - 3 }),
     label("p(z)", { transform: `translate(11, ${(TOP + BOTTOM) / 2}) rotate(-90)` }),
   );
-  const keys = { density: "p(z)", peak: "estimate", interval: "central 68%", ...(z_alt !== null && { second: "second peak" }) };
+  const keys = {
+    density: "p(z)",
+    peak: "estimate",
+    interval: "central 68%",
+    ...(z_alt !== null && { second: "second peak" }),
+  };
   const legend = Object.entries(keys).map(([name, text]) => element("span", { className: `key key-${name}` }, text));
   return element("figure", {}, graph, element("figcaption", {}, ...legend));
 }

@@ -59,7 +59,11 @@ export function run() {
 function submit(isDownload) {
   setRunning(false);
   return task.start("Sending…", async (signal) => {
-    await startJob({ ...parameters(), RESPONSEFORMAT: $("format").value, MAXREC: holdings.limits.rows }, showJob, isDownload);
+    await startJob(
+      { ...parameters(), RESPONSEFORMAT: $("format").value, MAXREC: holdings.limits.rows },
+      showJob,
+      isDownload,
+    );
     if (!signal.aborted) report($("status"), "");
   });
 }

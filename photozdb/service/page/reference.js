@@ -9,9 +9,14 @@ export function showReference({ tables, models, functions, limits }) {
   $("models").append(...definitions(models.map((model) => [code(model.reference), about(model)])));
   $("flags").append(...definitions(flagWords(-1).map(({ bit, words, meaning }) => [bit, `${words}. ${meaning}`])));
   for (const { name, rows, description, columns } of tables) {
-    const items = columns.map(({ name, unit, description }) => [code(name), [description, unit && `[${unit}]`].join(" ")]);
+    const items = columns.map(({ name, unit, description }) => [
+      code(name),
+      [description, unit && `[${unit}]`].join(" "),
+    ]);
     const summary = element("summary", {}, "Columns of ", code(name), ` (${counted(rows, "row")})`);
-    $("catalogs").append(element("details", {}, summary, element("p", {}, description), element("dl", {}, ...definitions(items))));
+    $("catalogs").append(
+      element("details", {}, summary, element("p", {}, description), element("dl", {}, ...definitions(items))),
+    );
   }
   $("limits").append(
     `A query may run for ${limits.seconds} s, or ${limits.job_seconds} s as a job, and give ${counted(limits.rows, "row")}.`,
@@ -25,5 +30,7 @@ function about({ is_default, method, takes, kinds, features, delta_0_1 }) {
     kinds.length && `Trained on: ${kinds.join(", ")}.`,
     `Method ${method}.`,
     delta_0_1 && `${delta_0_1.toFixed(1)}% of held-out rows are within 0.1(1+z).`,
-  ].filter(Boolean).join(" ");
+  ]
+    .filter(Boolean)
+    .join(" ");
 }

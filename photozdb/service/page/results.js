@@ -10,16 +10,30 @@ export const clearResults = () => $("results").replaceChildren();
 /** `choose` is called with the object of a row that is clicked. */
 export function showResults({ fields, rows }, { flag_description, models }, choose) {
   const bands = [...new Set(models.flatMap((model) => model.bands))];
-  const formatters = fields.map((field, place) => formatter(field, rows.map(({ cells }) => cells[place])));
+  const formatters = fields.map((field, place) =>
+    formatter(
+      field,
+      rows.map(({ cells }) => cells[place]),
+    ),
+  );
 
   function cell(text, place, object) {
     const field = fields[place];
     if (text && field.description.startsWith(flag_description)) {
       const flags = flagWords(Number(text), causes(object ?? {}, bands));
       const title = flags.map(({ words, meaning }) => `${words}. ${meaning}`).join("\n");
-      return element("td", { title }, text, element("span", { className: "faint" }, ` ${flags.map(({ words }) => words).join("; ")}`));
+      return element(
+        "td",
+        { title },
+        text,
+        element("span", { className: "faint" }, ` ${flags.map(({ words }) => words).join("; ")}`),
+      );
     }
-    return element("td", { title: text.slice(0, 1000), className: field.isArray ? "" : "number" }, formatters[place](text));
+    return element(
+      "td",
+      { title: text.slice(0, 1000), className: field.isArray ? "" : "number" },
+      formatters[place](text),
+    );
   }
 
   function line({ cells, object }) {
@@ -50,6 +64,7 @@ function formatter({ datatype, isArray, unit, ucd }, texts) {
   const sizes = texts.map((text) => Math.abs(text)).filter(Number.isFinite);
   const [largest, decimals] = [Math.max(...sizes), DECIMALS[ucd] ?? DECIMALS[unit] ?? 4];
   const isScientific = largest >= 1e15 || (largest > 0 && largest < 0.01 && !(ucd in DECIMALS));
-  const write = (number) => (isScientific ? number.toExponential(4) : number.toFixed(sizes.every(Number.isInteger) ? 0 : decimals));
+  const write = (number) =>
+    isScientific ? number.toExponential(4) : number.toFixed(sizes.every(Number.isInteger) ? 0 : decimals);
   return (text) => (text && Number.isFinite(Number(text)) ? write(Number(text)) : text);
 }

@@ -7,7 +7,10 @@ const steps = (from, to, step) => Array.from({ length: (to - from) / step + 1 },
 function project([ra, dec]) {
   const [longitude, latitude] = [((180 - ra) * Math.PI) / 360, (dec * Math.PI) / 180];
   const scale = Math.sqrt(1 + Math.cos(latitude) * Math.cos(longitude));
-  return [(WIDTH / 2) * (1 + (Math.cos(latitude) * Math.sin(longitude)) / scale), (HEIGHT / 2) * (1 - Math.sin(latitude) / scale)];
+  return [
+    (WIDTH / 2) * (1 + (Math.cos(latitude) * Math.sin(longitude)) / scale),
+    (HEIGHT / 2) * (1 - Math.sin(latitude) / scale),
+  ];
 }
 
 const points = (positions) => positions.map((position) => project(position).map((n) => n.toFixed(1))).join(" ");
@@ -18,11 +21,23 @@ export function skyMap({ degrees, cells }, choose) {
   const most = Math.max(...cells.map(([, , count]) => count));
   const tiles = cells.map(([ra, dec, count]) => {
     const [west, south] = [ra, Math.min(dec, 89.9)].map((angle) => degrees * Math.floor(angle / degrees));
-    const corners = [[west, south], [west + degrees, south], [west + degrees, south + degrees], [west, south + degrees]];
+    const corners = [
+      [west, south],
+      [west + degrees, south],
+      [west + degrees, south + degrees],
+      [west, south + degrees],
+    ];
     const opacity = 0.3 + (0.7 * count) / most;
-    return shape("polygon", { class: "cell", points: points(corners), opacity }, shape("title", {}, counted(count, "object")));
+    return shape(
+      "polygon",
+      { class: "cell", points: points(corners), opacity },
+      shape("title", {}, counted(count, "object")),
+    );
   });
-  const lines = [...steps(60, 300, 60).map(meridian), ...steps(-60, 60, 30).map((dec) => steps(0, 360, 10).map((ra) => [ra, dec]))];
+  const lines = [
+    ...steps(60, 300, 60).map(meridian),
+    ...steps(-60, 60, 30).map((dec) => steps(0, 360, 10).map((ra) => [ra, dec])),
+  ];
   const label = (text, position, dx, dy) => {
     const [x, y] = project(position);
     return shape("text", { x: x + dx, y: y + dy, "text-anchor": "middle" }, text);
@@ -35,7 +50,9 @@ export function skyMap({ degrees, cells }, choose) {
     ...tiles,
     ...lines.map((line) => shape("polyline", { class: "grid", points: points(line) })),
     ...steps(60, 300, 60).map((ra) => label(`${ra / 15}h`, [ra, 0], 0, 12)),
-    ...[-60, -30, 30, 60].map((dec) => label(`${dec > 0 ? "+" : "−"}${Math.abs(dec)}°`, [360, dec], -17, dec > 0 ? -1 : 9)),
+    ...[-60, -30, 30, 60].map((dec) =>
+      label(`${dec > 0 ? "+" : "−"}${Math.abs(dec)}°`, [360, dec], -17, dec > 0 ? -1 : 9),
+    ),
     marker,
   );
   map.onclick = ({ clientX, clientY }) => {

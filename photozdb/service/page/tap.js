@@ -17,7 +17,8 @@ export async function request(path, options = {}) {
     throw new Error("the service cannot be reached. Check your connection, and try again.");
   }
   if (response.ok) return text;
-  const message = failureIn(parse(text)) ?? `the service answered “${response.status} ${response.statusText}”. Try later.`;
+  const message =
+    failureIn(parse(text)) ?? `the service answered “${response.status} ${response.statusText}”. Try later.`;
   const span = response.headers.get("query-span")?.split(" ").map(Number);
   throw Object.assign(new Error(message), { status: response.status, span });
 }
@@ -77,7 +78,8 @@ function summary(xml) {
   };
 }
 
-export const submitJob = async (parameters) => summary(await request("tap/async", post({ ...parameters, PHASE: "RUN" })));
+export const submitJob = async (parameters) =>
+  summary(await request("tap/async", post({ ...parameters, PHASE: "RUN" })));
 export const jobSummary = async (id) => summary(await request(`tap/async/${id}`));
 export const deleteJob = (id) => request(`tap/async/${id}`, post({ ACTION: "DELETE" }));
 export const resultOf = (id) => `tap/async/${id}/results/result`;

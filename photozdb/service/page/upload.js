@@ -7,7 +7,11 @@ const task = new Task($("upload-status"));
 // A copy of the file, which can then be edited or moved without failing later queries.
 let content;
 
-const parameters = () => ({ UPLOAD: "mine,param:mine", mine: content, ...Object.fromEntries(new FormData($("upload-options"))) });
+const parameters = () => ({
+  UPLOAD: "mine,param:mine",
+  mine: content,
+  ...Object.fromEntries(new FormData($("upload-options"))),
+});
 
 export function uploadFor(query) {
   if (!/\bTAP_UPLOAD\b/i.test(query)) return {};
@@ -42,12 +46,17 @@ function read(limits, run) {
   const [file] = $("upload").files;
   $("decisions").replaceChildren();
   return task.start(`Reading ${file.name}…`, async (signal) => {
-    if (file.size > limits.upload_mb * 1e6) throw new Error(`${file.name} is over ${limits.upload_mb} MB. Send it in pieces.`);
+    if (file.size > limits.upload_mb * 1e6)
+      throw new Error(`${file.name} is over ${limits.upload_mb} MB. Send it in pieces.`);
     const copy = content ?? new Blob([await file.arrayBuffer()]);
     signal.throwIfAborted();
     content = copy;
     const { rows, decisions, problem, query } = await json("upload", post(parameters(), signal));
-    report($("upload-status"), `${file.name} has ${counted(rows, "row")}. Queries call it TAP_UPLOAD.mine.`, problem ? [problem] : []);
+    report(
+      $("upload-status"),
+      `${file.name} has ${counted(rows, "row")}. Queries call it TAP_UPLOAD.mine.`,
+      problem ? [problem] : [],
+    );
     $("decisions").replaceChildren(...definitions(Object.entries(decisions)));
     offer(query);
     if (!problem) run();
