@@ -176,7 +176,9 @@ def test_the_model_may_differ_from_row_to_row(db):
 def test_a_filter_on_an_estimate_gives_the_same_rows_and_estimates_each_once(db, call, monkeypatch):
     everything = np.array(db.sql(f"SELECT {call} AS x FROM sky").fetchall())
     counted, estimates = [], udfs.Estimates
-    monkeypatch.setattr(udfs, "Estimates", lambda *given: counted.append(len(given[1])) or estimates(*given))
+    monkeypatch.setattr(
+        udfs, "Estimates", lambda *given, **named: counted.append(len(given[1])) or estimates(*given, **named)
+    )
     photozdb.attach(db)
     passed = db.sql(f"SELECT {call} AS x FROM sky WHERE x > 0.55").fetchall()
     assert [x for (x,) in passed] == everything[everything > 0.55].tolist()

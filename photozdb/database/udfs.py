@@ -69,7 +69,8 @@ def answer(function: str, keys: pa.ChunkedArray, inputs: pa.ChunkedArray, *named
             return last.answers.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)]))
 
     kinds = None if (highest, kind) == (lowest, UNKNOWN) else (codes - (call.number - UNKNOWN)).astype(np.int8)
-    estimates = Estimates(session.model(call.entry), call.binding.inputs(table[: len(given)], kinds), call.entry.name)
+    bound = call.binding.inputs(table[: len(given)], kinds)
+    estimates = Estimates(session.model(call.entry), bound, call.entry.name, with_density=function != "photoz")
     session.flag_counter(estimates)
     answers = _FUNCTIONS[function](estimates, *named)
     if function in _FILTERED_ON:
