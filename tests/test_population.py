@@ -150,7 +150,7 @@ def test_simulated_quasars_are_like_those_of_the_model_that_real_ones_trained():
 @pytest.mark.parametrize("filters", ["ps1", "gaia,euclid", ["decam_z", "DECam_g", "decam_r"]])
 def test_a_mixed_catalog_loads_as_the_population_drew_it(filters, view, drawn):
     table = photozdb.simulate(3000, filters=filters, kinds={"QSO": 3, "star": 1})
-    rows, bands = view(table), [name for name in table.column_names if name in KNOWN]
+    rows, bands = view(table), [name for name in table.column_names if name in KNOWN] + ["w1", "w2"]
     assert rows.kind_spec.value_counts(normalize=True).to_dict() == pytest.approx(
         {"quasar": 0.75, "star": 0.25}, abs=0.03
     )
@@ -164,6 +164,11 @@ def test_a_mixed_catalog_loads_as_the_population_drew_it(filters, view, drawn):
         assert (quasars[band] - quasars[bands[0]]).median() == pytest.approx(
             (true[band] - true[bands[0]]).median(), abs=0.15
         )
+
+
+def test_stars_alone_load_with_no_options(view):
+    rows = view(photozdb.simulate(20, kinds="star", wise=1))
+    assert (rows.w1 - rows.w1mpro)[rows.w1 < 99].median() == pytest.approx(2.69, abs=0.02)
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,8 @@ from photozdb.photometry.population import Cells
 _BATCH = 250_000
 # The signal-to-noise ratio, in its best band short of WISE, that brings an object into the catalog.
 _DETECTION = 10
+# These names say Vega, which the colours of stars cannot.
+_ALLWISE = {band: (f"{band}mpro", f"{band}sigmpro") for band in WISE}
 
 
 def simulate(
@@ -54,14 +56,15 @@ def simulate(
             columns["class"] = pa.array(KINDS).take(codes)
         for band, corrected, error in zip(bands, magnitudes, errors, strict=True):
             mask, is_detected = lacks_wise if band.name in WISE else None, corrected != noise.NOT_DETECTED
-            published = np.where(is_detected, corrected, error) - band.offset + band.coefficient * ebv
+            published = np.where(is_detected, corrected, error) - band.offset + (band.coefficient or 0) * ebv
             if is_plain:
                 # With no column for its error, a limit stands as the magnitude, as it does in AllWISE.
                 columns[band.name] = pa.array(published, mask=mask)
             else:
+                name, name_of_error = _ALLWISE.get(band.name, (band.name, error_name(band.name)))
                 error = np.where(is_detected, np.hypot(error, noise.SCATTER), published)
-                columns[band.name] = pa.array(np.where(is_detected, published, corrected), mask=mask)
-                columns[error_name(band.name)] = pa.array(error, mask=mask)
+                columns[name] = pa.array(np.where(is_detected, published, corrected), mask=mask)
+                columns[name_of_error] = pa.array(error, mask=mask)
         batches.append(pa.record_batch(columns | {"ebv": ebv}))
     return pa.Table.from_batches(batches)
 

@@ -16,7 +16,7 @@ from photozdb.model.objects import Objects
 from photozdb.model.sample import Sample
 from photozdb.model.signature import FEWEST_BANDS, Inputs
 from photozdb.photometry import noise, population
-from photozdb.photometry.bands import KNOWN, Band
+from photozdb.photometry.bands import Band
 from photozdb.photometry.kinds import KINDS, STAR, UNKNOWN
 from photozdb.photometry.noise import Fluxes
 from photozdb.photometry.population import ALL_KINDS, Cells
@@ -36,8 +36,10 @@ _FAINT_RATIOS = 2.0 ** np.arange(-2, 7)
 # Where the search starts: a place in that list, and a scatter.
 _FIRST_RATIO, _FIRST_SCATTER = 4, 0.04
 _QUANTILES = (np.arange(40) + 0.5) / 40
-# What the population's real rows have measured: wavelengths in Å, the narrowest band in ln λ, the faintest i.
-_MEASURED, _NARROWEST, _FAINTEST = ((3_200, 10_500), (29_000, 52_000)), 0.06, 24.5
+# What the population's real rows have measured: wavelengths in Å, and the narrowest band in ln λ.
+_MEASURED, _NARROWEST = ((3_200, 10_500), (29_000, 52_000)), 0.06
+# Their faintest magnitude in the i band, and its wavelength.
+_FAINTEST, _I_BAND = 24.5, 7_500
 
 
 def training_sample(bands: Sequence[Band], catalog_rows: Sample, labelled: Sample | None, seed: int) -> Sample:
@@ -214,8 +216,9 @@ def _observe(
         flux, sigma = real.flux[band], real.sigma[band]
         detected = np.flatnonzero(flux > 0)
         bins = np.array_split(detected[np.argsort(flux[detected])], min(50, 1 + len(detected) // 20))
-        trend = [[np.median(values[rows]) for rows in bins] for values in (flux, sigma)]
-        sigmas[band] *= np.interp(noise.to_flux(true[band]), *trend) / np.interp(np.nan_to_num(flux[donors]), *trend)
+        middles, usual = ([np.median(values[rows]) for rows in bins] for values in (flux, sigma))
+        at_own, at_donors = np.interp([noise.to_flux(true[band]), np.nan_to_num(flux[donors])], middles, usual)
+        sigmas[band] *= at_own / at_donors
         thresholds[band] = min(np.percentile((flux / sigma)[detected], 0.2), 5) * (flux == 0).any()
     magnitudes, errors = noise.observe(true, sigmas, softening, rng, scatter=real.scatter, threshold=thresholds)
     # A catalog that never marks a band as not detected has no value for a negative flux.
@@ -256,7 +259,7 @@ def _tell_limits(bands: Sequence[Band], real: Fluxes) -> None:
         blue, middle, red = np.interp([0.05, 0.5, 0.95], light / light[-1], wavelengths)
         beyond += [band.name] * (not any(low < middle < high for low, high in _MEASURED))
         narrow += [band.name] * bool(np.log(red / blue) < _NARROWEST)
-        distances.append(abs(np.log(middle / KNOWN["i"].wavelength)))
+        distances.append(abs(np.log(middle / _I_BAND)))
     if beyond:
         notice(
             f"Beyond the wavelengths that the population has seen (0.32 to 1.05 μm, and WISE's): {', '.join(beyond)}. "
