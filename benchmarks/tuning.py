@@ -14,6 +14,7 @@ from sklearn.neighbors import KNeighborsRegressor
 import photozdb
 from benchmarks.timing import real_data, report
 from photozdb.methods import knn, routing, trees, tuning
+from photozdb.methods.rows import Rows
 from photozdb.threads import cores
 
 SEED = 0
@@ -35,7 +36,7 @@ def timed(function):
 
 def compare(what, tune, estimator, grid, scoring, features, targets, *, speedup):
     """`tune` gives its choice as values of the grid's parameters, in their order."""
-    folds = tuning.folds(len(targets), SEED)
+    folds = tuning.folds(Rows.of(features, targets), SEED)
     search = GridSearchCV(estimator, grid, scoring=scoring, cv=folds, n_jobs=cores(), refit=False)
     chosen, ours = timed(lambda: dict(zip(grid, tune(features, targets), strict=True)))
     _, theirs = timed(lambda: search.fit(features, targets))
@@ -53,10 +54,10 @@ def main(rows=2_000):
     features, z_spec = quasars()
 
     def tune_knn(features, z_spec):
-        return [knn.tune(features, z_spec, knn.Settings(), SEED).k]
+        return [knn.tune(Rows.of(features, z_spec), knn.Settings(), SEED).k]
 
     def tune_forest(features, targets):
-        return trees.tune(features, targets, SEED, (300, 15))
+        return trees.tune(Rows.of(features, targets), SEED, (300, 15))
 
     # Neither side is charged for loading kernels or starting workers.
     tune_knn(features[:100], z_spec[:100])

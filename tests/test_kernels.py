@@ -1,13 +1,21 @@
 """Each kernel against scikit-learn, SciPy or finite differences."""
 
+import os
+import shutil
+import subprocess
+import sys
+
 import numpy as np
 import pytest
-from scipy import stats
+from constants import ROOT
+from scipy import integrate, special, stats
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.neighbors import NearestNeighbors
 from sklearn.svm import SVC
 
 from photozdb.kernels import forest, mixture, network, rbf
+from photozdb.kernels.compiled import kernel
+from photozdb.kernels.lanes import LANES
 from photozdb.kernels.neighbours import Neighbours
 
 
@@ -51,8 +59,8 @@ def test_a_tree_that_points_outside_itself_is_refused(damage):
 def test_neighbours_are_exact(rows, features, k):
     known, queries = points(rows, features), 2 * points(300, features, seed=1)
     expected = NearestNeighbors(n_neighbors=k).fit(known).kneighbors(queries)[0]
-    found = np.linalg.norm(known[Neighbours(known).query(queries, k)] - queries[:, None], axis=2)
-    np.testing.assert_allclose(found, expected, atol=1e-5)
+    distances = np.linalg.norm(known[Neighbours(known).query(queries, k)] - queries[:, None], axis=2)
+    np.testing.assert_allclose(distances, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("edges", [[0], [-1, 1]])
@@ -68,7 +76,7 @@ def components(outputs):
 
 
 def test_the_gradient_is_that_of_finite_differences():
-    rng, widths = np.random.default_rng(0), np.array([6, 8, 8, 12])
+    rng, widths = np.random.default_rng(0), np.array([6, 36, 8, 12])
     parameters = rng.normal(0, 0.2, network.parameter_count(widths)).astype(np.float32)
     inputs, z_spec = np.ascontiguousarray(points(45, 6).T), rng.uniform(0, 1, (2, 45)).astype(np.float32)
 
@@ -81,39 +89,102 @@ def test_the_gradient_is_that_of_finite_differences():
         return -sum(np.log((weights * stats.norm.pdf(y, means, sigmas)).sum(0)).sum() for y in np.log1p(z_spec))
 
     parameters[-4:] -= 1
-    room = network.workspace(widths, 45)
-    slopes = mixture.loss_slopes(network.forward(parameters, widths, inputs, room), z_spec)[1]
+    workspace = network.workspace(widths, 45)
+    at_outputs = mixture.loss_gradients(network.forward(parameters, widths, inputs, workspace), z_spec)[1]
     steps = 1e-6 * np.eye(len(parameters))
     expected = [(loss(parameters + step) - loss(parameters - step)) / 2e-6 for step in steps]
-    np.testing.assert_allclose(network.backward(parameters, widths, slopes, room), expected, rtol=2e-3, atol=2e-3)
+    np.testing.assert_allclose(
+        network.backward(parameters, widths, at_outputs, workspace), expected, rtol=2e-3, atol=2e-3
+    )
 
 
-def test_a_mixture_is_cut_off_at_both_ends_and_its_quantiles_invert_it():
+def test_a_classifiers_gradient_is_that_of_the_cross_entropy():
+    outputs, classes = points(4, 45) * 3, np.arange(45, dtype=np.float32)[None] % 3
+    expected = special.softmax(outputs[:3] * [[1], [1], [0]], axis=0) - (classes == np.arange(3)[:, None])
+    gradients = network.cross_entropy_gradients(outputs, classes, 3)
+    np.testing.assert_allclose(gradients, np.vstack([expected[:2], np.zeros((2, 45))]), atol=1e-5)
+
+
+@pytest.fixture(scope="module")
+def mixtures():
+    """Some that spill over both ends, and their exact cdf and density."""
     rng = np.random.default_rng(0)
     outputs = np.vstack([rng.normal(size=(4, 70)), rng.uniform(0, 7, (4, 70)), rng.uniform(-4, -1, (4, 70))])
-    outputs, redshifts = outputs.astype(np.float32), rng.uniform(0, 5, (3, 70)).astype(np.float32)
+    outputs = outputs.astype(np.float32)
     weights, means, sigmas = components(outputs)
 
     def below(z):
-        return (weights * stats.norm.cdf(np.log1p(z), means, sigmas)).sum(0)
+        return (weights * stats.norm.cdf(np.log1p(z), means, sigmas)).sum(-2)
 
-    expected = [(below(z) - below(0)) / (below(5) - below(0)) for z in redshifts]
-    np.testing.assert_allclose(mixture.cdf(outputs, 5.0, redshifts), expected, atol=2e-5)
-    shares = rng.uniform(0.01, 0.99, (3, 70)).astype(np.float32)
-    np.testing.assert_allclose(mixture.cdf(outputs, 5.0, mixture.quantiles(outputs, 5.0, shares)), shares, atol=2e-4)
+    def density(z):
+        return (weights * stats.norm.pdf(np.log1p(z), means, sigmas) / (1 + z)).sum(-2) / (below(5) - below(0))
 
-
-def test_the_estimate_is_the_higher_peak_and_not_the_mean():
-    means = np.log1p([0.5, 2.0, 0.5, 0.5]) / mixture.MEAN_SCALE
-    two = np.concatenate([np.log([0.3, 0.7, 1e-9, 1e-9]), means, np.log([0.02] * 4)])
-    one = np.concatenate([np.log([1e-9, 1, 1e-9, 1e-9]), means, np.log([0.02] * 4)])
-    outputs = np.column_stack([two, one]).astype(np.float32)
-    z_phot = mixture.peak(outputs, 7.0)
-    np.testing.assert_allclose(z_phot, [[2, 2]], atol=2e-3)
-    np.testing.assert_allclose(mixture.odds_and_second_peak(outputs, 7.0, z_phot), [[0.7, 1], [0.5, np.nan]], atol=1e-3)
+    return mixture.from_outputs(outputs, 5.0), lambda z: (below(z) - below(0)) / (below(5) - below(0)), density
 
 
-def test_the_estimate_leans_towards_a_shoulder_at_the_edge_of_its_window():
-    means = np.array([1.0, 1.1, 1.0, 1.0]) / mixture.MEAN_SCALE
-    outputs = np.concatenate([np.log([0.9, 0.1, 1e-9, 1e-9]), means, np.log([0.01] * 4)])[:, None].astype(np.float32)
-    assert 1.01 < np.log1p(mixture.peak(outputs, 7.0)[0, 0]) < 1.03
+def test_a_mixture_is_cut_off_at_both_ends_and_its_quantiles_invert_it(mixtures):
+    (ours, cdf, _), rng = mixtures, np.random.default_rng(1)
+    redshifts, shares = rng.uniform(0, 5, (3, 70)), rng.uniform(0.01, 0.99, (3, 70))
+    np.testing.assert_allclose(mixture.cdf(ours, redshifts), [cdf(z) for z in redshifts], atol=2e-5)
+    quantiles = mixture.quantiles(ours, shares.astype(np.float32)).astype(float)
+    np.testing.assert_allclose(mixture.cdf(ours, quantiles), shares, atol=2e-4)
+
+
+def test_the_mean_and_the_cde_loss_are_those_of_numerical_integration(mixtures):
+    ours, _, density = mixtures
+    grid, z_spec = np.linspace(0, 5, 2001), np.linspace(0.01, 5.5, 70)
+    on_grid = density(grid[:, None, None])
+    means = integrate.simpson(on_grid * grid[:, None], x=grid, axis=0)
+    losses = integrate.simpson(on_grid**2, x=grid, axis=0) - 2 * density(z_spec) * (z_spec <= 5)
+    np.testing.assert_allclose(mixture.means(ours, np.empty((1, 70), np.float32))[0], means, atol=1e-4)
+    np.testing.assert_allclose(mixture.cde(ours, z_spec[None].astype(np.float32))[0], losses, atol=1e-3)
+
+
+@kernel
+def _peak(block, follows_width):
+    result = np.zeros((3, LANES), np.float32)
+    mixture.peak(block, np.empty_like(block), 7.0, follows_width, result)
+    return result
+
+
+def estimated(weights, means, widths, *, follows_width=True):
+    """One row's mixture with its estimate, from components in ln(1+z)."""
+    outputs = np.concatenate([np.log(weights), np.divide(means, mixture.MEAN_SCALE), np.log(widths)])
+    one = mixture.from_outputs(outputs[:, None].astype(np.float32), 7.0)
+    return one._replace(z_phot=_peak(one.blocks[0], follows_width)[:1, :1].copy())
+
+
+@pytest.mark.parametrize(("share", "second"), [(0.7, 0.5), (1 - 1e-9, np.nan)])
+def test_the_estimate_is_the_higher_peak_and_not_the_mean(share, second):
+    one, summary = estimated([1 - share, share], np.log1p([0.5, 2]), [0.02, 0.02]), np.empty((5, 1), np.float32)
+    mixture.summary(one, summary)
+    np.testing.assert_allclose([one.z_phot[0, 0], *summary[3:, 0]], [2, share, second], atol=2e-3)
+
+
+def test_a_shoulder_at_the_edge_of_the_window_draws_a_broad_peaks_estimate_and_not_a_narrow_ones():
+    def y(width, **options):
+        return np.log1p(estimated([0.95, 0.05], [1.0, 1.1], [width, 0.01], **options).z_phot[0, 0])
+
+    assert y(0.005) == pytest.approx(1, abs=1e-3)
+    assert 1.005 < y(0.05) < 1.03 and 1.005 < y(0.005, follows_width=False) < 1.03
+
+
+def test_the_cache_follows_the_content_of_every_kernels_file_and_not_its_time(tmp_path):
+    shutil.copytree(ROOT / "photozdb", "photozdb", ignore=shutil.ignore_patterns("__pycache__", "data"))
+    constant = tmp_path / "photozdb/kernels/constant.py"
+    constant.write_text("VALUE = 1\n")
+    constant.with_name("user.py").write_text(
+        "from photozdb.kernels.compiled import kernel\nfrom photozdb.kernels.constant import VALUE\n"
+        "@kernel\ndef value():\n    return VALUE\n"
+    )
+
+    def run():
+        words = [sys.executable, "-B", "-c", "from photozdb.kernels.user import value; print(value())"]
+        done = subprocess.run(words, capture_output=True, text=True, check=True)
+        return int(done.stdout), done.stderr.count("Compiling")
+
+    assert run() == (1, 1)
+    os.utime(constant, (0, 0))
+    assert run() == (1, 0)
+    constant.write_text("VALUE = 2\n")
+    assert run() == (2, 1)

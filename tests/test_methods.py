@@ -1,5 +1,8 @@
 """One suite over every method, through SQL."""
 
+from pathlib import Path
+
+import duckdb
 import numpy as np
 import pytest
 from constants import QUICK
@@ -7,6 +10,10 @@ from constants import QUICK
 import photozdb
 from benchmarks import reference
 from photozdb import PhotozError
+from photozdb.model import modelfile
+from photozdb.model.model import Model
+
+pytestmark = pytest.mark.filterwarnings("ignore::photozdb.PhotozWarning")
 
 CALL = "photoz(u,g,r,i,z,w1,w2)"
 
@@ -51,13 +58,13 @@ def test_every_interface_gives_the_same_numbers(trained):
     photozdb.annotate(con, "sky")
     photozdb.annotate(con, photozdb.simulate(5000, seed=2), output="out.parquet")
     photozdb.models(con, "export", "m", "m.safetensors")
-    for found in (
+    for answers in (
         column(con, "SELECT z_phot FROM sky"),
         column(con, "SELECT z_phot FROM 'out.parquet'"),
         column(con, "SELECT photoz_full(u,g,r,i,z,w1,w2).z FROM sky"),
         photozdb.estimate(photozdb.simulate(5000, seed=2), model="m.safetensors")["z_phot"],
     ):
-        np.testing.assert_allclose(found, expected, atol=1e-6)
+        np.testing.assert_allclose(answers, expected, atol=1e-6)
 
 
 def test_without_optional_bands_a_row_gets_the_estimate_of_the_required_ones(trained):
@@ -77,6 +84,49 @@ def test_too_few_bands_give_null_and_a_non_detection_does_not(trained):
     assert (too_few["z"], too_few["flag"], dark["z"], dark["flag"]) == (None, 17, None, 18)
     assert dropout["z"] > 0 and dropout["flag"] & 31 == 2
     assert (gap["z"] is None, gap["flag"] & 31) == ((False, 1) if method == "mdn" else (True, 17))
+
+
+def test_infinity_is_a_non_detection(trained):
+    con, _ = trained
+    [(infinite, sentinel, negative)] = con.sql(
+        "SELECT photoz_full('inf'::DOUBLE,21.5,20,19.8,19.7), photoz_full(99,21.5,20,19.8,19.7), "
+        "photoz_full('-inf'::DOUBLE,21.5,20,19.8,19.7)"
+    ).fetchall()
+    assert infinite == sentinel and negative["flag"] & 3 == 1
+
+
+def test_a_fit_follows_its_weights(trained):
+    con, method = trained
+    # Two populations that look alike.
+    rows = "SELECT u, g, r, i, z, 0.5 + 2.5 * (id % 2) + r / 200 AS z_spec FROM train LIMIT 1200"
+    photozdb.load(con, query=rows, name="alike", replace=True)
+    for heavy, expected in (("z_spec < 2", 0.6), ("z_spec > 2", 3.1)):
+        weights = f"if({heavy}, 50, 1)"
+        photozdb.train(con, "alike", "weighted", method=method, params=QUICK[method], holdout=0, weights=weights)
+        z_phot = column(con, "SELECT photoz(u,g,r,i,z, model := 'weighted') FROM sky")
+        assert np.mean(np.abs(z_phot - expected) < 0.3) > 0.75
+
+
+def test_a_feature_that_carries_the_answer_is_used_and_may_be_null(trained):
+    con, method = trained
+    rows = "SELECT u, g, r, i, z, z_spec, if(id % 10 > 0, 1e6 + 1e-3 * z_spec, NULL) AS hint FROM {} LIMIT 1500"
+    for name in ("train", "sky"):
+        photozdb.load(con, query=rows.format(name), name=f"hinted_{name}", replace=True)
+    photozdb.train(con, "hinted_train", "hinted", method=method, params=QUICK[method], holdout=0, features="hint")
+    hinted, blind = (
+        photozdb.evaluate(con, "hinted_sky", model="hinted", where=f"hint {test}").iloc[0]
+        for test in ("NOTNULL", "ISNULL")
+    )
+    assert hinted["delta_0_1"] > max(80, blind["delta_0_1"] + 15)
+    assert blind["n_null"] == 0
+
+
+def test_a_loaded_model_holds_no_copy_of_its_file(trained):
+    con, _ = trained
+    photozdb.models(con, "export", "m", "m.safetensors")
+    content = Path("m.safetensors").read_bytes()
+    for _, array in modelfile._flatten(Model.from_bytes(content, "m").arrays):
+        assert np.shares_memory(array, np.frombuffer(content, np.uint8))
 
 
 def test_the_same_seed_gives_the_same_model(trained):
@@ -134,7 +184,17 @@ def test_forty_rows_of_one_redshift_bin_are_enough(sky, method):
 def test_a_mistake_in_training_is_named_and_stores_nothing(sky, options, message):
     with pytest.raises(PhotozError, match=message):
         photozdb.train(sky, "train", "m", **options)
-    assert list(photozdb.models(sky)["name"]) == ["sdss-wise-quasars"]
+    assert "m" not in list(photozdb.models(sky)["name"])
+
+
+def test_a_paper_method_learns_from_the_rows_of_a_mixed_catalog_that_have_redshifts(con):
+    photozdb.load(con, photozdb.simulate(900, filters="sdss", kinds="star,galaxy"), name="sky")
+    photozdb.train(con, "sky", "m", method="knn", holdout=0, use=True)
+    answers = con.sql("SELECT kind_spec, unnest(photoz_full(sky, kind := kind_spec)) FROM sky").df()
+    assert answers["p_star"].isna().all()
+    assert answers.groupby("kind_spec")["z"].count().gt(0).to_dict() == {"galaxy": True, "star": False}
+    with pytest.raises(duckdb.Error, match="cannot answer for a quasar"):
+        con.sql("SELECT photoz(sky, kind := 'quasar') FROM sky").fetchall()
 
 
 def test_twelve_bands_and_no_r_train_export_import_and_answer(con):

@@ -114,7 +114,7 @@ def fit_vega(training: Training, steps: int) -> Arrays | None:
             clean[band] -= offset * (~is_right & (clean[band] < NOT_DETECTED))
         return is_right
 
-    steps = 2 * steps or int(np.clip(len(rows), 500, 30_000))
+    steps = max(2 * steps or min(len(rows), 30_000), 4_000)
     label = "Learning how Vega magnitudes look"
     arrays = _fit(training, rows, layout, [16, 16], steps=steps, jitter=_VEGA_JITTER, label=label, relabel=mistake_half)
     clean = rows.features.T.copy()

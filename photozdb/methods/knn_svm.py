@@ -8,6 +8,7 @@ high from too low, on standardised features and the first estimate, and takes th
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -51,7 +52,7 @@ class Group:
     labels: np.ndarray
     scale: np.ndarray
 
-    def for_svm(self, most: int) -> Rows:
+    def for_svm(self, most: int = _MOST_SVM_ROWS) -> Rows:
         return replace(self.rows, features=svm_inputs(self.rows.features, self.scale), targets=self.labels)[:most]
 
 
@@ -84,24 +85,24 @@ def groups(rows: Rows, settings: Settings, seed: int) -> Iterator[Group]:
         yield Group(members, failures(z_phot[is_member], members.targets, settings), scale)
 
 
-def fit_svm(rows: Rows, c: float, gamma: float) -> Arrays:
+def fit_svm(rows: Rows, c: float, gamma: float) -> Any:
     from sklearn.svm import SVC
 
-    return rbf.pack(SVC(C=c, gamma=gamma).fit(rows.features, rows.targets, rows.weights))
+    return SVC(C=c, gamma=gamma).fit(rows.features, rows.targets, rows.weights)
 
 
 def fit(rows: Rows, settings: Settings, seed: int) -> Arrays:
     neighbours = knn.Settings(settings.k)
 
     def fit_group(job: tuple[Group, float, float]) -> Arrays:
-        group, sample = job[0], job[0].for_svm(_MOST_SVM_ROWS)
+        group, sample = job[0], job[0].for_svm()
         labels = np.unique(sample.targets)
         if len(labels) < 2:
             return {}
         menders = {
             str(label): knn.fit(group.rows[group.labels == label], neighbours) for label in labels[labels != GOOD]
         }
-        return {"scale": group.scale, "svm": fit_svm(sample, *job[1:]), "menders": menders}
+        return {"scale": group.scale, "svm": rbf.pack(fit_svm(sample, *job[1:])), "menders": menders}
 
     jobs = zip(groups(rows, settings, seed), settings.c, settings.gamma, strict=True)
     fitted = {f"group{number}": arrays for number, arrays in enumerate(in_threads(fit_group, jobs), 1)}
@@ -152,7 +153,7 @@ def _tune_svm(group: Group, seed: int, default: tuple[float, float]) -> tuple[fl
     def errors(fit: Rows, score: Rows) -> list[float]:
         if len(np.unique(fit.targets)) < 2:
             return [0.0] * len(_GRID)
-        svms = (rbf.Classifier(fit_svm(fit, *point), fit.features.shape[1]) for point in _GRID)
+        svms = (rbf.Classifier(rbf.pack(fit_svm(fit, *point)), fit.features.shape[1]) for point in _GRID)
         return [float(score.mean(svm(score.features) != score.targets)) for svm in svms]
 
     return tuning.best(_GRID, errors, group.for_svm(_MOST_TUNING_ROWS), seed, default)
