@@ -25,10 +25,10 @@ from photozdb.photometry.kinds import GALAXY, KINDS, QUASAR, STAR
 
 # Each sample's kind, unless its rows have their own, and what `load` cannot tell from its file.
 SAMPLES = {
-    "quasars_dr5q": ("quasar", {}),
-    "quasars_boss": ("quasar", {}),
     "quasars_distant": ("quasar", {}),
     "quasars_s82_wise": ("quasar", {}),
+    "quasars_boss": ("quasar", {}),
+    "quasars_dr5q": ("quasar", {}),
     "quasars_2slaq": ("quasar", {}),
     "quasars_galex": ("quasar", {}),
     "quasars_ps1": ("quasar", {}),
@@ -46,9 +46,7 @@ SOFTENING = {"u": 0.14, "g": 0.09, "r": 0.12, "i": 0.18, "z": 0.74}
 OPTICAL_SCATTER, WISE_SCATTER = 0.025, 0.05
 BLENDED_SHARE = 0.06
 # The share of rows without real WISE magnitudes that get simulated ones. More would drown the real ones.
-FILLED_SHARE = 0.5
-# Faint quasars' samples were chosen in very different ways. This share of their noise again widens p(z) to suit all.
-QUASAR_BLUR = 0.7
+FILLED_SHARE = 0.4
 
 
 @dataclass(frozen=True)
@@ -62,6 +60,8 @@ class Part:
     kind: int | None = None
     # They are made fainter by a number of magnitudes between these two, to reach where spectra are few.
     shift: tuple[float, float] | None = None
+    # Real magnitudes get this share of their noise again, which widens p(z) to suit samples that were chosen otherwise.
+    blur: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,6 @@ class Recipe:
     # Short names. W1 and W2 are always optional.
     required: str
     optional: str
-    # An object that is in several samples is taken from the first.
     parts: list[Part]
     settings: mdn.Settings
     # The share of simulated galaxies that get PSF magnitudes, which miss some of their light.
@@ -95,7 +94,6 @@ class Recipe:
 CARRIED_STARS = [
     Part("sky_sdss", 1.5, copies=2, kind=STAR),
     Part("stars_sdss", 0.5),
-    Part("galaxies_lrg_wise", 0.2, kind=STAR),
     Part("sky_sdss", 0.6, kind=STAR, shift=(-4, 0)),
     Part("sky_sdss", 0.8, copies=2, kind=STAR, shift=(0, 5)),
 ]
@@ -114,22 +112,22 @@ RECIPES = {
         required="ugriz",
         optional="",
         parts=[
-            Part("quasars_distant", 2, copies=8),
-            Part("quasars_boss", 2, copies=8),
-            Part("quasars_s82_wise", 1.4, copies=6),
-            Part("quasars_dr5q", 0.6, copies=3),
-            Part("quasars_2slaq", 1.2, copies=6),
-            Part("sky_sdss", 0.7, copies=4, kind=QUASAR),
-            Part("quasars_galex", 0.6),
-            Part("sky_sdss", 2.3, copies=3, kind=GALAXY),
+            Part("quasars_distant", 6, copies=8),
+            Part("quasars_s82_wise", 3.6, copies=3),
+            Part("quasars_boss", 3.2, copies=10, blur=0.7),
+            Part("quasars_dr5q", 0.8, copies=3, blur=0.4),
+            Part("quasars_2slaq", 1.5, copies=6, blur=0.7),
+            Part("sky_sdss", 0.7, copies=4, kind=QUASAR, blur=0.6),
+            Part("quasars_galex", 0.8),
+            Part("sky_sdss", 2.6, copies=3, kind=GALAXY),
             Part("galaxies_sdss", 2, copies=2),
-            Part("galaxies_lrg_wise", 0.7, kind=GALAXY),
+            Part("galaxies_lrg_wise", 0.9, kind=GALAXY),
             Part("galaxies_wise", 0.2),
             Part("galaxies_des", 0.1),
             Part("galaxies_cfht_deep", 0.6, copies=2),
-            Part("sky_sdss", 3.2, copies=4, kind=STAR),
+            Part("sky_sdss", 3.6, copies=4, kind=STAR),
             Part("stars_sdss", 0.6, copies=2),
-            Part("galaxies_lrg_wise", 0.7, kind=STAR),
+            Part("galaxies_lrg_wise", 0.4, kind=STAR),
             Part("sky_sdss", 0.3, kind=STAR, shift=(-4, 0)),
             Part("sky_sdss", 0.15, kind=STAR, shift=(0, 3)),
         ],
@@ -158,12 +156,13 @@ RECIPES = {
         required="grz",
         optional="iy",
         parts=[
-            Part("galaxies_des", 4, copies=4),
-            Part("galaxies_cfht_deep", 2, copies=4),
-            Part("galaxies_cfht_deep", 1.5, copies=3, shift=(0.3, 1.2)),
-            Part("sky_sdss", 0.2, kind=GALAXY),
-            Part("galaxies_lrg_wise", 0.2, kind=GALAXY),
-            Part("galaxies_wise", 0.2),
+            Part("galaxies_des", 3.5, copies=5),
+            Part("galaxies_cfht_deep", 1.5, copies=5, shift=(0.3, 1.2)),
+            Part("galaxies_cfht_deep", 2, copies=6),
+            Part("sky_sdss", 0.5, kind=GALAXY),
+            Part("galaxies_sdss", 0.15),
+            Part("galaxies_lrg_wise", 0.25, kind=GALAXY),
+            Part("galaxies_wise", 0.4),
             Part("quasars_ps1", 0.4),
             *CARRIED_QUASARS,
             *CARRIED_STARS,
@@ -199,10 +198,12 @@ def measured_bands(table):
     return [name for name in KNOWN if name in table and table[name].notna().any()]
 
 
-def distinct(table, samples):
-    """Each object once, with the WISE magnitudes that any sample has for it."""
-    table = table.assign(**table.groupby("id")[list(WISE)].transform("first"))
-    return pd.concat([table[table["sample"] == sample] for sample in samples]).drop_duplicates("id")
+def pooled(recipe, table):
+    """Each object counts once. Its rows in the recipe's filters have a `share` each, or else its first row serves."""
+    table = table[table["sample"].isin(recipe.samples)]
+    is_measured = table[recipe.named(recipe.required)].notna().any(axis=1)
+    table = table[is_measured | ~(table.id.duplicated() | table.id.isin(table.id[is_measured]))]
+    return table.assign(share=1 / table.groupby("id").id.transform("size"))
 
 
 def completed(table, bands, rng):
@@ -277,7 +278,7 @@ def seen(recipe, part, table, rng):
         missed = (0.23 * (22.7 - true[reference_band(bands)])).clip(0.05, 2.5) * rng.lognormal(0, 0.3, rows)
         true[is_optical] += missed * ((kinds == GALAXY) & (rng.random(rows) < recipe.psf_share))
 
-    magnitudes, errors = observed(bands, true, measured, QUASAR_BLUR * (kinds == QUASAR), rng)
+    magnitudes, errors = observed(bands, true, measured, part.blur, rng)
     if not is_simulated:
         # Galaxies' errors hold their size. Quasars' would hold only that no star in the samples has errors.
         real_errors = columns(table, list(map(error_name, bands)))
@@ -285,7 +286,7 @@ def seen(recipe, part, table, rng):
     magnitudes[:, table[measured_bands(table)].count(axis=1) < FEWEST_BANDS] = np.nan
     magnitudes[~is_optical[:, None] & np.isnan(measured) & (rng.random(rows) > FILLED_SHARE)] = np.nan
     inputs = Inputs(magnitudes, np.arange(len(bands)), errors, kinds=kinds)
-    sample = Sample(inputs, table.z_spec.to_numpy(), objects_of(recipe, table), np.full(rows, part.weight / part.copies))
+    sample = Sample(inputs, table.z_spec.to_numpy(), objects_of(recipe, table), table.share.to_numpy() * part.weight / part.copies)
     # A survey lists what it detects at 5σ.
     return sample[errors[is_optical].min(axis=0) < noise.MAG / 5] if is_simulated else sample
 
@@ -300,12 +301,12 @@ def training_sample(recipe, table, rng):
 
 def make(name, table):
     recipe = RECIPES[name]
-    table = distinct(table, recipe.samples)
+    table = pooled(recipe, table)
     sample = training_sample(recipe, table, np.random.default_rng(0))
     shares = np.bincount(sample.inputs.kinds, sample.weights) / sample.weights.sum()
     source = {
         "catalog": ", ".join(recipe.samples),
-        "rows": len(table),
+        "rows": table.id.nunique(),
         "mix": ", ".join(f"{share:.0%} {kind}" for kind, share in zip(KINDS, shares, strict=True)),
     }
     info = Info(name, "mdn", recipe.bands, [*recipe.named(recipe.optional), *WISE], recipe.filters, 0, source=source)
