@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from population_sources import BANDS
 
 import photozdb
 from photozdb.methods import mdn
@@ -20,7 +21,7 @@ from photozdb.model.objects import Objects
 from photozdb.model.sample import Sample
 from photozdb.model.signature import FEWEST_BANDS, Inputs
 from photozdb.photometry import noise, population
-from photozdb.photometry.bands import FILTER_SETS, KNOWN, WISE, error_name, reference_band
+from photozdb.photometry.bands import FILTER_SETS, WISE, error_name, reference_band
 from photozdb.photometry.kinds import GALAXY, KINDS, QUASAR, STAR
 
 # Each sample's kind, unless its rows have their own, and what `load` cannot tell from its file.
@@ -40,13 +41,11 @@ SAMPLES = {
     "galaxies_des": ("galaxy", {"filters": "decam"}),
     "galaxies_cfht_deep": ("galaxy", {"filters": "cfht"}),
 }
-# The softening of SDSS's asinh magnitudes, in nanomaggies. Other surveys' magnitudes are logarithmic.
-SOFTENING = {"u": 0.14, "g": 0.09, "r": 0.12, "i": 0.18, "z": 0.74}
 # What errors leave out of a simulated magnitude. It is wide enough to cover the population's own mistakes.
 OPTICAL_SCATTER, WISE_SCATTER = 0.025, 0.05
 BLENDED_SHARE = 0.06
 # The share of rows without real WISE magnitudes that get simulated ones. More would drown the real ones.
-FILLED_SHARE = 0.4
+FILLED_SHARE = 0.35
 
 
 @dataclass(frozen=True)
@@ -92,19 +91,20 @@ class Recipe:
 
 # For the models of other filters than SDSS's.
 CARRIED_STARS = [
-    Part("sky_sdss", 1.5, copies=2, kind=STAR),
+    Part("sky_sdss", 1.5, copies=4, kind=STAR),
     Part("stars_sdss", 0.5),
     Part("sky_sdss", 0.6, kind=STAR, shift=(-4, 0)),
-    Part("sky_sdss", 0.8, copies=2, kind=STAR, shift=(0, 5)),
+    Part("sky_sdss", 0.8, copies=3, kind=STAR, shift=(0, 5)),
 ]
 CARRIED_QUASARS = [
-    Part("quasars_distant", 0.5, copies=2),
+    Part("quasars_distant", 1, copies=4),
     Part("quasars_s82_wise", 0.8, copies=2),
     Part("quasars_boss", 0.4),
     Part("quasars_2slaq", 0.4),
     Part("sky_sdss", 0.7, kind=QUASAR),
     Part("quasars_dr5q", 0.2),
     Part("quasars_s82_wise", 0.15, shift=(1, 3)),
+    Part("quasars_ps1", 0.12, shift=(-3, 0)),
 ]
 RECIPES = {
     "sdss-sky": Recipe(
@@ -113,32 +113,33 @@ RECIPES = {
         optional="",
         parts=[
             Part("quasars_distant", 6, copies=8),
-            Part("quasars_s82_wise", 3.6, copies=3),
-            Part("quasars_boss", 3.2, copies=10, blur=0.7),
-            Part("quasars_dr5q", 0.8, copies=3, blur=0.4),
+            Part("quasars_s82_wise", 4.5, copies=4),
+            Part("quasars_boss", 3.5, copies=10, blur=0.7),
+            Part("quasars_dr5q", 0.9, copies=3, blur=0.4),
             Part("quasars_2slaq", 1.5, copies=6, blur=0.7),
             Part("sky_sdss", 0.7, copies=4, kind=QUASAR, blur=0.6),
-            Part("quasars_galex", 0.8),
-            Part("sky_sdss", 2.6, copies=3, kind=GALAXY),
-            Part("galaxies_sdss", 2, copies=2),
-            Part("galaxies_lrg_wise", 0.9, kind=GALAXY),
+            Part("quasars_galex", 0.9),
+            Part("quasars_galex", 0.5, shift=(-3, 0)),
+            Part("sky_sdss", 3, copies=4, kind=GALAXY),
+            Part("galaxies_sdss", 2.5, copies=2),
+            Part("galaxies_lrg_wise", 1.1, kind=GALAXY),
             Part("galaxies_wise", 0.2),
             Part("galaxies_des", 0.1),
             Part("galaxies_cfht_deep", 0.6, copies=2),
-            Part("sky_sdss", 3.6, copies=4, kind=STAR),
+            Part("sky_sdss", 3.9, copies=8, kind=STAR),
             Part("stars_sdss", 0.6, copies=2),
             Part("galaxies_lrg_wise", 0.4, kind=STAR),
             Part("sky_sdss", 0.3, kind=STAR, shift=(-4, 0)),
             Part("sky_sdss", 0.15, kind=STAR, shift=(0, 3)),
         ],
-        settings=mdn.Settings(),
+        settings=mdn.Settings(nets=6, steps=30_000, jitter=(0.003, 0.01)),
     ),
     "ps1-sky": Recipe(
         "ps1",
         required="grizy",
         optional="",
         parts=[
-            Part("quasars_ps1", 1.5, copies=2),
+            Part("quasars_ps1", 1.5, copies=4),
             *CARRIED_QUASARS,
             *CARRIED_STARS,
             Part("galaxies_des", 1.2, copies=2),
@@ -148,7 +149,7 @@ RECIPES = {
             Part("galaxies_lrg_wise", 0.3, kind=GALAXY),
             Part("galaxies_wise", 0.6),
         ],
-        settings=mdn.Settings(),
+        settings=mdn.Settings(nets=3, steps=15_000, jitter=(0.008, 0.02)),
         psf_share=0.5,
     ),
     "decam-sky": Recipe(
@@ -167,7 +168,7 @@ RECIPES = {
             *CARRIED_QUASARS,
             *CARRIED_STARS,
         ],
-        settings=mdn.Settings(),
+        settings=mdn.Settings(width=64, nets=3, steps=15_000, jitter=(0.003, 0.02)),
     ),
 }
 
@@ -184,7 +185,7 @@ def read(folder):
         load(con, folder, sample, "train")
         table = con.table(sample).df()
         kinds = table.get("kind_spec", pd.Series(kind, table.index)).map(KINDS.index)
-        columns = ["id", "ra", "dec", "z_spec", *KNOWN, *map(error_name, KNOWN)]
+        columns = ["id", "ra", "dec", "z_spec", *BANDS, *map(error_name, BANDS)]
         tables.append(table.filter(columns).assign(sample=sample, kind=kinds.astype(np.int8)))
     return pd.concat(tables, ignore_index=True)
 
@@ -195,7 +196,7 @@ def columns(table, names):
 
 
 def measured_bands(table):
-    return [name for name in KNOWN if name in table and table[name].notna().any()]
+    return [name for name in BANDS if name in table and table[name].notna().any()]
 
 
 def pooled(recipe, table):
@@ -210,11 +211,11 @@ def completed(table, bands, rng):
     """Magnitudes without noise that the rows could have in `bands`, given what was measured of them."""
     measured = measured_bands(table)
     return population.complete(
-        [KNOWN[name] for name in measured],
+        [BANDS[name] for name in measured],
         columns(table, measured),
         table.z_spec.to_numpy(),
         table.kind.to_numpy(),
-        [KNOWN[name] for name in bands],
+        [BANDS[name] for name in bands],
         errors=columns(table, list(map(error_name, measured))),
         seed=rng.integers(2**32),
     )
@@ -230,7 +231,7 @@ def flux_errors(bands, true, rng):
     rows, flux = true.shape[1], noise.to_flux(true)
     is_psf, is_wise = rng.random(rows) < 0.5, np.isin(bands, WISE)
     size = np.sqrt(1 + flux[reference_band(bands)] / rng.lognormal(np.where(is_psf, 6, 2), 1.2))
-    typical = noise.typical_sigma([KNOWN[name] for name in bands])
+    typical = noise.typical_sigma([BANDS[name] for name in bands])
     sigma = typical * size * rng.lognormal(0, 0.25, rows) * rng.lognormal(0, 0.2, true.shape)
     shallowest = (flux[is_wise][0] / typical[is_wise][0] / 5).clip(1.2, 5)
     sigma[is_wise] = typical[is_wise] * np.exp(rng.uniform(np.log(0.4), np.log(shallowest)))
@@ -241,20 +242,22 @@ def flux_errors(bands, true, rng):
 def observed(bands, true, measured, blur, rng):
     """Magnitudes and errors as a catalog gives them. What was really `measured` gets just `blur` times the noise."""
     sigma, floor = flux_errors(bands, true, rng)
-    is_wise, rows = np.isin(bands, WISE), true.shape[1]
-    scatter = np.where(is_wise, WISE_SCATTER, OPTICAL_SCATTER)[:, None]
-    flux = noise.to_flux(true + scatter * rng.standard_normal(true.shape)) + sigma * rng.standard_normal(true.shape)
-    # WISE's images are wide, and some hold a neighbour's light too.
-    flux[is_wise] += (rng.random(rows) < BLENDED_SHARE) * rng.lognormal(np.log(8), 1.2, rows) * [[1], [0.7]]
+    is_wise, softening = np.isin(bands, WISE)[:, None], noise.softening([BANDS[name] for name in bands])
+    scatter, threshold = np.where(is_wise, WISE_SCATTER, OPTICAL_SCATTER), rng.random(true.shape[1])
+    magnitudes, errors = noise.observe(true, sigma, softening, rng, scatter=scatter, threshold=threshold)
 
-    softening, real = np.array([[SOFTENING.get(name, 0)] for name in bands]), noise.to_flux(measured)
-    real += blur * ~is_wise[:, None] * sigma * rng.standard_normal(true.shape) - softening**2 / real
-    flux = np.where(np.isnan(measured), flux, real)
-    length = np.hypot(flux, 2 * softening)
-    is_detected = (flux + length > 0) & (measured != noise.NOT_DETECTED)
-    magnitudes = noise.to_magnitude(np.where(is_detected, (flux + length) / 2, sigma))
-    errors = np.hypot(noise.MAG * sigma / length, floor)
-    return np.where(is_detected, magnitudes, noise.NOT_DETECTED), np.where(is_detected, errors, magnitudes)
+    is_measured = measured < noise.NOT_DETECTED
+    flux = noise.Fluxes.of(measured, None, softening).flux
+    errors[is_measured] = (noise.MAG * sigma / np.hypot(flux, 2 * softening))[is_measured]
+    magnitudes[is_measured] = (measured + blur * ~is_wise * errors * rng.standard_normal(true.shape))[is_measured]
+    return magnitudes, np.hypot(errors, floor)
+
+
+def blended(wise, rng):
+    """WISE's images are wide, and some hold a neighbour's light too: typically that of a galaxy of W1 = 20."""
+    rows = wise.shape[1]
+    neighbour = rng.normal(20.2, 1.3, rows) + np.array([[0], [0.4]])
+    return noise.to_magnitude(noise.to_flux(wise) + noise.to_flux(neighbour) * (rng.random(rows) < BLENDED_SHARE))
 
 
 def objects_of(recipe, table):
@@ -277,6 +280,7 @@ def seen(recipe, part, table, rng):
         # A PSF magnitude misses about 1.3 magnitudes of a galaxy of r = 17, and 0.4 at r = 21.
         missed = (0.23 * (22.7 - true[reference_band(bands)])).clip(0.05, 2.5) * rng.lognormal(0, 0.3, rows)
         true[is_optical] += missed * ((kinds == GALAXY) & (rng.random(rows) < recipe.psf_share))
+    true[~is_optical] = blended(true[~is_optical], rng)
 
     magnitudes, errors = observed(bands, true, measured, part.blur, rng)
     if not is_simulated:
@@ -286,7 +290,8 @@ def seen(recipe, part, table, rng):
     magnitudes[:, table[measured_bands(table)].count(axis=1) < FEWEST_BANDS] = np.nan
     magnitudes[~is_optical[:, None] & np.isnan(measured) & (rng.random(rows) > FILLED_SHARE)] = np.nan
     inputs = Inputs(magnitudes, np.arange(len(bands)), errors, kinds=kinds)
-    sample = Sample(inputs, table.z_spec.to_numpy(), objects_of(recipe, table), table.share.to_numpy() * part.weight / part.copies)
+    weights = table.share.to_numpy() * part.weight / part.copies
+    sample = Sample(inputs, table.z_spec.to_numpy(), objects_of(recipe, table), weights)
     # A survey lists what it detects at 5σ.
     return sample[errors[is_optical].min(axis=0) < noise.MAG / 5] if is_simulated else sample
 
