@@ -38,6 +38,8 @@ export function showObject(object, reference, kind) {
   const fits = (model) => shared(model) === model.bands.length - model.optional.length;
   const model =
     models.find((model) => model.reference === reference && shared(model)) ?? [chosen(), ...models].find(fits);
+  // What the row lacks was not observed, even if it has the same letter in other filters.
+  for (const name of inputsOf(model ?? chosen())) values[name] ??= "";
   $("model").value = (model ?? chosen()).reference;
   $("kind").value = kind ?? "";
   showInputs();
