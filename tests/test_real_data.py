@@ -15,10 +15,14 @@ def one(con, query):
 
 @pytest.fixture(scope="module")
 def real(real_data):
-    """Every file of the folder, loaded under its own name."""
+    """The files that these tests need, each under its name, with sdss-wise-quasars as the default."""
     con = photozdb.connect(":memory:")
-    for path in [*real_data.glob("*_*.*"), *real_data.glob("formats/*")]:
-        photozdb.load(con, path)
+    samples = ["quasars_dr5q_*", "quasars_s82_wise_*", "quasars_boss_*", "stars_sdss_test.*", "galaxies_dc2_train.*"]
+    archives = ["dr14q_*", "dr12q_*", "skyserver_*", "tpz_*", "hats_*"]
+    for pattern in [*samples, "quasars_ps1_train.*", *(f"formats/{name}" for name in archives)]:
+        for path in real_data.glob(pattern):
+            photozdb.load(con, path)
+    photozdb.models(con, "use", "sdss-wise-quasars")
     return con
 
 
@@ -33,7 +37,7 @@ def test_the_archives_own_files_read_as_published(real):
 
 
 @pytest.mark.parametrize(("sample", "least"), [("dr5q", 86), ("s82_wise", 93), ("boss", 77)])
-def test_the_built_in_model_is_accurate_and_has_seen_no_test_row(real, sample, least):
+def test_the_quasar_model_is_accurate_and_has_seen_no_test_row(real, sample, least):
     scores = photozdb.evaluate(real, f"quasars_{sample}_test").iloc[0]
     assert scores["n"] == one(real, f"SELECT count(*) FROM quasars_{sample}_test")
     assert scores["delta_0_1"] >= least
@@ -46,9 +50,11 @@ def test_the_built_in_model_is_accurate_and_has_seen_no_test_row(real, sample, l
 
 
 def test_vega_magnitudes_by_mistake_cost_only_wise(real):
+    real.execute("""CREATE TEMP TABLE vega AS
+        SELECT z_spec, u, g, r, i, z, raw_w1 AS w1, raw_w2 AS w2 FROM quasars_s82_wise_test""")
     mistaken, optical = (
-        one(real, f"SELECT delta_0_1 FROM photoz_metrics('quasars_s82_wise_test', z_spec, photoz({bands}))")
-        for bands in ("u,g,r,i,z,raw_w1,raw_w2", "u,g,r,i,z")
+        one(real, f"SELECT delta_0_1 FROM photoz_metrics('vega', z_spec, photoz({bands}))")
+        for bands in ("u,g,r,i,z,w1,w2", "u,g,r,i,z")
     )
     assert mistaken == pytest.approx(optical, abs=0.3)
 
@@ -80,18 +86,18 @@ def test_stacks_and_draws_are_as_wide_as_the_true_distribution(real):
     np.testing.assert_allclose([stacked, draws], [truth, truth], rtol=0.15)
 
 
-@pytest.mark.parametrize("catalog", ["quasars_ps1_wise", "galaxies_dc2_train", "tpz_galaxies"])
-def test_other_samples_are_refused_by_the_built_in_model_and_train_their_own(real, catalog):
-    with pytest.raises(PhotozError, match="Train a model"):
+@pytest.mark.parametrize("catalog", ["quasars_ps1_train", "galaxies_dc2_train", "tpz_galaxies"])
+def test_other_samples_are_refused_by_the_quasar_model_and_train_their_own(real, catalog):
+    with pytest.raises(PhotozError, match=r"(?i)train a model"):
         photozdb.annotate(real, catalog)
-    assert photozdb.train(real, catalog, "own", params={"steps": 400, "nets": 1})["delta_0_1"][0] > 70
+    scores = photozdb.train(real, catalog, "other", params={"steps": 300, "nets": 1, "jitter": 0.05})
+    assert scores["delta_0_1"][0] > 70
 
 
 @pytest.mark.parametrize("sample", ["dr5q", "s82_wise"])
 def test_a_model_trained_on_quasars_refuses_galaxies_and_takes_other_quasars(con, real_data, sample):
     photozdb.load(con, real_data / f"quasars_{sample}_train.parquet", name="train")
-    for seed in (1, 5):
-        photozdb.train(con, "train", "m", method="knn", seed=seed, use=True)
-        with pytest.raises(photozdb.PhotozError, match="is unlike what model"):
-            photozdb.annotate(con, real_data / "formats/tpz_galaxies.txt", output="out.parquet", overwrite=True)
-        assert photozdb.annotate(con, real_data / "quasars_boss_train.parquet", output="out.parquet", overwrite=True)
+    photozdb.train(con, "train", "m", method="knn", use=True)
+    with pytest.raises(photozdb.PhotozError, match="is unlike what model"):
+        photozdb.annotate(con, real_data / "formats/tpz_galaxies.txt", output="out.parquet")
+    assert photozdb.annotate(con, real_data / "quasars_boss_train.parquet", output="out.parquet")

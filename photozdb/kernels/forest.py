@@ -15,7 +15,7 @@ from photozdb.errors import PhotozError
 from photozdb.kernels.compiled import Arrays, checked, inline, kernel, require
 from photozdb.kernels.lanes import prefetch
 
-_MAX_NODES = 2**22
+_MAX_NODES, _MAX_FEATURES = 2**22, 63
 # Rows stepped together through one tree: enough to hide the latency of each step's two loads.
 _BLOCK = 16
 _32 = np.uint64(32)
@@ -29,6 +29,8 @@ def _ordered(values: np.ndarray) -> np.ndarray:
 
 def _pack_tree(tree: Any, depth: int) -> tuple[np.ndarray, np.ndarray]:
     """The nodes of a scikit-learn tree cut at `depth`, and which of its nodes are the leaves."""
+    if tree.n_features > _MAX_FEATURES:
+        raise PhotozError(f"a forest takes at most {_MAX_FEATURES} bands and features. Name fewer.")
     levels = [np.array([0])]
     for _ in range(min(depth, tree.max_depth)):
         parents = levels[-1][tree.children_left[levels[-1]] >= 0]
@@ -167,16 +169,16 @@ def _sum_trees(
                 n_open += _is_open(sums[row], n_trees - tree)
             rows = rows[:n_open]
             _fill_keys(features, rows, keys)
-        own_nodes, own_values = nodes[starts[tree, 0] :], values[starts[tree, 1] :]
+        tree_nodes, tree_values = nodes[starts[tree, 0] :], values[starts[tree, 1] :]
         (n_nodes, n_leaves, depth), n_blocks = sizes[tree], -(-len(rows) // _BLOCK)
         # While this tree is walked, the next is fetched, a little with each block. It is about as large.
         node_share, leaf_share = min(n_nodes // max(n_blocks, 1), 256), min(n_leaves // max(n_blocks, 1), 128)
         for block in range(n_blocks):
-            prefetch(own_nodes, n_nodes + block * node_share, node_share)
-            prefetch(own_values, (n_leaves + block * leaf_share) * outputs, leaf_share * outputs)
-            _walk(own_nodes, depth, keys[block], reached)
+            prefetch(tree_nodes, n_nodes + block * node_share, node_share)
+            prefetch(tree_values, (n_leaves + block * leaf_share) * outputs, leaf_share * outputs)
+            _walk(tree_nodes, depth, keys[block], reached)
             for output in range(outputs):
                 for position in range(min(_BLOCK, len(rows) - block * _BLOCK)):
                     place = np.uint64(rows[np.uint64(block * _BLOCK + position)])
-                    sums[place, output] += own_values[reached[position] >> _32, output]
+                    sums[place, output] += tree_values[reached[position] >> _32, output]
     return sums

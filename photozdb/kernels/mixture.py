@@ -38,6 +38,8 @@ _SMOOTHING = 0.006
 _LEAN, _EDGE_SMOOTHING = 0.008, 0.0004
 # A narrow peak lies well within any such window, and is smoothed by only this share of its own variance.
 _NARROW_SMOOTHING = 0.3
+# A broad one is smoothed more, by this times the variance that it has to spare, which makes fewer outliers.
+_BROAD_SMOOTHING = 5.0
 # The widths in y up to which a peak is narrow, and from which it is broad.
 _NARROW, _BROAD = 0.023, 0.04
 # A second peak lies at least this far from the first in y, and has at least these odds.
@@ -245,12 +247,13 @@ def peak(block: np.ndarray, smoothed: np.ndarray, z_top: float, follows_width: b
     top, breadth = y, splat(1.0)
     if follows_width:
         variance = _local_variance(block, smoothed, y)
-        _smooth(block, smoothed, variance * _NARROW_SMOOTHING)
-        top = _shift(smoothed, _shift(smoothed, y))
         breadth = maximum((sqrt(variance) - _NARROW) / (_BROAD - _NARROW), 0.0)
+        wider = (variance - _BROAD * _BROAD) * _BROAD_SMOOTHING + _SMOOTHING
+        _smooth(block, smoothed, where(breadth < 1.0, variance * _NARROW_SMOOTHING, wider))
+        top = _shift(smoothed, _shift(smoothed, y))
     _smooth(block, smoothed, splat(_EDGE_SMOOTHING))
-    y += (_height(smoothed, y - _BELOW) - _height(smoothed, y - _ABOVE)) * (_LEAN / _ROOT_TWO_PI)
-    put(result, 0, _redshift(where(breadth < 1.0, top + (y - top) * breadth, y), z_top))
+    lean = (_height(smoothed, y - _BELOW) - _height(smoothed, y - _ABOVE)) * (_LEAN / _ROOT_TWO_PI)
+    put(result, 0, _redshift(top + where(breadth < 1.0, (y + lean - top) * breadth, lean), z_top))
 
 
 @inline

@@ -91,7 +91,7 @@ def _search(
     boxes: np.ndarray, starts: np.ndarray, leaves: np.ndarray, order: np.ndarray, features: np.ndarray, k: int
 ) -> np.ndarray:
     n_levels = len(starts) - 1
-    found = np.empty((len(features), k), np.int64)
+    indices = np.empty((len(features), k), np.int64)
     best = np.empty(k, np.int64)
     scratch = np.empty((1, LANES), np.float32)
     # For the node being searched at each level: which it is, and the distances to its unvisited children.
@@ -118,5 +118,5 @@ def _search(
                 nodes[level] = child
                 _measure_boxes(boxes, starts[level] + child, query, pending, level)
         for place in range(k):
-            found[row, place] = order[best[place] & 0xFFFFFFFF]
-    return found
+            indices[row, place] = order[best[place] & 0xFFFFFFFF]
+    return indices

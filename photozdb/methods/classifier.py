@@ -78,10 +78,10 @@ def fit_kinds(training: Training, kinds: list[int], width: int, steps: int) -> A
     )
 
 
-def fit_contaminants(training: Training, contaminants: Rows) -> Arrays:
+def fit_contaminants(training: Training, targets: Rows, contaminants: Rows) -> Arrays:
     """It sees the colours of the required bands alone. Samples of the two kinds are rarely equally deep, and it
     would learn that from a magnitude, an error, or which rows have an optional band. Their sizes set the prior."""
-    parts = training.rows, contaminants
+    parts = targets, contaminants
     features, classes = np.vstack([part.features for part in parts]), np.repeat([0, 1], list(map(len, parts)))
     weights = np.concatenate([np.ones(len(part)) if part.weights is None else part.weights for part in parts])
     features[:, len(training.photometry.bands) :] = np.nan

@@ -114,6 +114,9 @@ def fit(info: Info, settings: Any, sample: Sample, *, others: Sample | None = No
     for kind in range(len(KINDS)):
         if rows[(kinds == kind) & (has_redshift | (kind == STAR))].n_objects < FEWEST_ROWS:
             kinds[kinds == kind] = UNKNOWN
+    # Nor do a few labels make it a model of their kind.
+    if len(np.setdiff1d(kinds, UNKNOWN)) == 1 and np.mean(kinds == UNKNOWN) > 0.5:
+        kinds[:] = UNKNOWN
     is_labelled = has_redshift | (kinds != UNKNOWN)
     training = Training(photometry, info.required, rows[is_labelled], kinds[is_labelled], info.seed, tune)
     if others is not None:
@@ -131,7 +134,7 @@ def fit(info: Info, settings: Any, sample: Sample, *, others: Sample | None = No
     }
     source = info.source
     if others is not None:
-        arrays["contaminants"] = classifier.fit_contaminants(training, contaminants) | {
+        arrays["contaminants"] = classifier.fit_contaminants(training, rows[has_redshift], contaminants) | {
             "seen": others.objects.remember()
         }
         source = {"contaminants": None} | source
