@@ -13,7 +13,7 @@ from photozdb.adql.dialect import ADQL
 from photozdb.errors import one_line
 
 # What only SQL's named arguments or the command line can do.
-_FOREIGN = re.compile(r":=|(?<![\w'-])--[a-z]|\bphotozdb[ .][a-z]|\b(FILE|file)\[")
+_FOREIGN = re.compile(r":=|(?<![\w'-])--[a-z]|\bphotozdb[ .][a-z]|\b(FILE|file)\[|\b[Tt]rain a model")
 # What to say in place of such advice, by what it mentions. The first that matches is used.
 _ADVICE = {
     "--wise": "For an upload, pass its alias, and say which they are with WISE=vega or WISE=ab.",
