@@ -237,7 +237,7 @@ def test_mistakes_are_named(mixed, options, message):
 
 
 def test_a_catalog_in_other_filters_is_refused_by_the_model_and_by_like(mixed):
-    photozdb.load(mixed, photozdb.simulate(100, filters="lsst", wise=0).drop_columns(["w1", "w2"]), name="lsst")
+    photozdb.load(mixed, photozdb.simulate(100, filters="lsst").drop_columns(["w1mpro", "w2mpro"]), name="lsst")
     with pytest.raises(PhotozError, match="model 'm' takes"):
         photozdb.evaluate(mixed, "lsst")
     with pytest.raises(PhotozError, match="the same filters"):

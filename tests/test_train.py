@@ -121,9 +121,9 @@ def test_templates_need_no_labels_and_only_real_rows_are_scored(con, fitted, mon
     rows = simulated(filters="decam", kinds="galaxy").drop(columns="class")
     load(con, rows.drop(columns="z_spec"), "none")
     load(con, rows.assign(z_spec=rows["z_spec"].where(rows["id"] < 30)), "few")
-    assert photozdb.train(con, "none", "m", templates=True, params=TINY).empty
+    assert photozdb.train(con, "none", "m", templates=True, bands="g,r,z", params=TINY).empty
     assert info(con)["scores"] == {} and not fitted[0].objects.is_real.any()
-    held_out = photozdb.train(con, "few", "m", templates=True, params=TINY)["n"][0]
+    held_out = photozdb.train(con, "few", "m", templates=True, bands="g,r,z", params=TINY)["n"][0]
     assert held_out > 0 and held_out + info(con)["source"]["rows"] == 30
     assert photozdb.evaluate(con, "few", model="m")["n"][0] == held_out
 
