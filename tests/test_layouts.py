@@ -322,6 +322,7 @@ def test_galex_and_2mass_go_beside_any_layout_but_a_drxqs_fluxes_do_not(con, vie
     assert photozdb.catalogs(con)["bands"][0] == "galex_nuv,u,g,r,i,z,twomass_j,twomass_ks,w1,w2"
     np.testing.assert_allclose(found.loc[0, ["galex_nuv", "twomass_j", "twomass_ks"]], [20.3058, 17.8395, 99])
     assert "galex_nuv" not in view(P.assign(NUV=12.0, NUV_IVAR=1.0))
+    assert not {"galex_nuv", "r_err"} & set(view(P.assign(nuv="yes", er="no")))
 
 
 @pytest.mark.parametrize(
@@ -365,6 +366,8 @@ def test_a_known_band_is_added_to_the_layouts_and_a_column_takes_its_own_unit(co
     both = pd.DataFrame(SURVEYS["Rubin"][1] | {"g_psfMag": 20.0})
     np.testing.assert_allclose(view(both, columns=["g=g_psfMag"])["lsst_g"], 20 - 3.237 * P.ebv)
     assert "w1" not in view(P, columns=["w1=NULL"])
+    listed = view(P[:2].assign(w1mpro=15, w1sigmpro=[None, 0.1]), bands=["a=g", "b=r", "w1=w1mpro"])
+    np.testing.assert_allclose(listed["w1"], [99, 17.699])
 
 
 def test_a_curve_orders_a_band_and_gives_it_an_extinction_coefficient(con, view):

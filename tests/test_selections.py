@@ -134,6 +134,13 @@ def test_a_views_bands_or_a_files_beside_extinction_are_a_question(con, query, a
         np.testing.assert_allclose(con.sql("FROM q").df()[BANDS], CORRECTED)
 
 
+def test_an_empty_mark_counts_beside_extinction_only_if_the_views_colours_are_there(view):
+    rows = pd.DataFrame(named("{}", CORRECTED, BANDS)).assign(ebv=0.1, ebv_applied=np.nan)
+    np.testing.assert_allclose(view(rows.eval("u_g = u - g"))[BANDS], CORRECTED)
+    with pytest.raises(PhotozError, match="cannot tell whether u, g"):
+        view(rows)
+
+
 def test_red_rows_of_a_view_are_not_converted_from_vega_again(view):
     red = pd.DataFrame(named("{}", CORRECTED, BANDS)).eval("w1 = z - 3\nw2 = z - 3.5")
     with pytest.raises(PhotozError, match="--wise"):

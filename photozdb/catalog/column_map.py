@@ -8,7 +8,7 @@ import functools
 import itertools
 import string
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from photozdb.catalog import dust_map
@@ -60,9 +60,6 @@ class ColumnMap:
     # The magnitudes on whose colours `wise` rests, if it does. Another file with the same columns may then differ.
     wise_evidence: list[str] = field(default_factory=list)
     reasons: dict[str, str] = field(default_factory=dict)
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
     @classmethod
     def from_json(cls, parts: dict[str, Any]) -> "ColumnMap":

@@ -219,7 +219,7 @@ def _report(con: Connection, catalog: Catalog) -> dict[str, str]:
     """How the source was read, and what was found in it."""
     column_map = catalog.column_map
     report = column_map.decisions()
-    if renamed := [f"{name} to {stored}" for name, stored in catalog.renamed]:
+    if renamed := [f"{name} to {stored}" for name, stored in catalog.renamed if stored not in catalog.repeats]:
         report["renamed"] = ", ".join(renamed)
     if catalog.link:
         return report

@@ -17,6 +17,7 @@ from photozdb.database.schema import Connection, rows
 from photozdb.errors import PhotozError
 from photozdb.files import PathLike
 from photozdb.formats.metadata import distinct_names
+from photozdb.model.outputs import OUTPUTS
 from photozdb.photometry.bands import Band, band_name, error_name
 from photozdb.photometry.formulas import Measurement, double
 from photozdb.sqltext import quote
@@ -24,6 +25,7 @@ from photozdb.sqltext import quote
 # For each prefix of a model's columns: its `model`, `version` and `hash`, their `suffixes`, and perhaps the `kind`
 # that was assumed. Those that `annotate` wrote in place also have its `checksum`.
 Annotations = dict[str, dict[str, Any]]
+_CITED = ("model", "version", "hash")
 # Those of files that do not list theirs.
 _USUAL_SUFFIXES = ("", "_lo", "_hi", "_odds", "_p_target", "_flag")
 
@@ -88,6 +90,13 @@ class Catalog:
         return self.column_map.colours
 
     @property
+    def repeats(self) -> list[str]:
+        """The table's columns that hold a saved view's bands, errors and colours, which this view gives anew."""
+        given = {*self.view_bands, *self.colours, *(() if self.is_outdated else self.column_map.errors)}
+        columns = zip(self.column_map.names, self.stored, strict=True)
+        return [stored for name, stored in columns if name in given and self.column_map.is_saved_view]
+
+    @property
     def provides(self) -> list[str]:
         """The names that `view_sql` and `table_sql` take."""
         return self.column_map.provides
@@ -109,10 +118,11 @@ class Catalog:
 def annotations_of(metadata: dict[str, Any], names: Iterable[str]) -> Annotations:
     """The estimates among a file's columns, from photozdb's entry in it."""
     present, annotations = set(map(str.lower, names)), {}
-    for model in (model for model in metadata.get("models", ()) if "column" in model):
-        suffixes = [end for end in model.get("suffixes", _USUAL_SUFFIXES) if (model["column"] + end).lower() in present]
+    for model in (model for model in metadata.get("models", ()) if {"column", *_CITED} <= set(model)):
+        listed = (output.suffix for output in OUTPUTS if output.suffix in model.get("suffixes", _USUAL_SUFFIXES))
+        suffixes = [end for end in listed if end is not None and (model["column"] + end).lower() in present]
         if suffixes:
-            entry = {key: model[key] for key in ("model", "version", "hash", "kind") if key in model}
+            entry = {key: model[key] for key in (*_CITED, "kind") if key in model}
             annotations[model["column"]] = entry | {"suffixes": suffixes}
     return annotations
 

@@ -25,11 +25,7 @@ def create(con: Connection, catalog: Catalog) -> None:
     errors = [name for name in catalog.column_map.errors if name in computed]
     derived = [quote(name) for name in computed if name not in (*errors, "ebv_applied")]
     derived += [f"{colour_sql(*map(quote, pair))} AS {quote(name)}" for name, pair in catalog.colours.items()]
-    hidden = set(map(str.lower, computed))
-    if catalog.column_map.is_saved_view:
-        repeats = {*catalog.view_bands, *catalog.colours, *errors}
-        columns = zip(catalog.column_map.names, catalog.stored, strict=True)
-        hidden |= {stored.lower() for name, stored in columns if name in repeats}
+    hidden = set(map(str.lower, [*computed, *catalog.repeats]))
     replaced = ", ".join(quote(name) for name in catalog.stored if name.lower() in hidden)
     con.execute(
         script("view").format(

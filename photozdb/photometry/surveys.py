@@ -105,11 +105,6 @@ def extinction_columns(names: Iterable[str]) -> list[str]:
     return [name for name, spelling in keys.items() if spelling in wanted]
 
 
-def is_extinction(column: str) -> bool:
-    """Whether a column is one of those whatever else its table holds."""
-    return bool(extinction_columns([column]))
-
-
 @functools.cache
 def _published() -> dict[str, tuple[str, Layout]]:
     """Each column name that says its band, with the band and the layout."""

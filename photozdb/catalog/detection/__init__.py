@@ -125,7 +125,7 @@ def _filter_set(main: BandSet, metadata: dict[str, Any]) -> str | None:
     if main.layout.whole and main.filters is None:
         prefixes = {name.rpartition("_")[0] for name in main.names if short_name(name) in PLAIN}
         return metadata.get("filters") or (prefixes.pop() if len(prefixes) == 1 else None)
-    return None if main.filters in (UNKNOWN_FILTERS, *BESIDE) else main.filters
+    return main.filters if main.is_optical and main.filters != UNKNOWN_FILTERS else None
 
 
 def _blue_to_red(bands: Bands, curves: dict[str, Curve]) -> list[str]:

@@ -1,6 +1,6 @@
 """Which columns are a table's bands, in which filters, and whether photozdb has corrected them before."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from photozdb.catalog.detection import layouts, views
@@ -10,12 +10,12 @@ from photozdb.catalog.detection.probe import Column, Probe
 from photozdb.catalog.options import Options
 from photozdb.errors import PhotozError
 from photozdb.photometry import surveys
-from photozdb.photometry.bands import FILTER_SETS, KNOWN, PLAIN, UNKNOWN_FILTERS, band_name
+from photozdb.photometry.bands import FILTER_SETS, KNOWN, PLAIN, UNKNOWN_FILTERS, WISE, band_name
 from photozdb.photometry.surveys import COMPANIONS, Layout
 
 _FEWEST_BANDS, _MOST_BANDS = 3, 32
-# W1 and W2 under those very names.
-_BARE_WISE = next(layout for layout in COMPANIONS if layout.ambiguous)
+# W1 and W2 as WISE's catalogs name them, and under those very names.
+_MPRO, _BARE_WISE = COMPANIONS[:2]
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Bands:
 def find_bands(probe: Probe, metadata: dict[str, Any], options: Options, usual_filters: str | None) -> Bands:
     """`usual_filters` are those of other rows of the same table."""
     if options.bands and not _adds_bands(options):
-        return Bands([_own_bands(probe, options)], is_view=False)
+        return Bands(_own_bands(probe, options, options.filters), is_view=False)
     survey = layouts.main_bands(probe, options)
     shown = _shown(probe, metadata, survey)
     is_view = _is_view(probe, metadata, options, shown)
@@ -111,8 +111,9 @@ def _is_view(probe: Probe, metadata: dict[str, Any], options: Options, shown: li
     is_marked = mark is not None
     if mark and live:
         # A join may have set one table's mark beside another's bands.
+        agreements = [agrees for bands in optical for agrees in views.colours_agree(probe, bands)]
         is_unused = probe.first(mark.sql, "isfinite(TRY_CAST(x AS DOUBLE))") is None and probe.first("1")
-        is_marked = not is_unused and not any(views.contradicts_colours(probe, bands) for bands in optical)
+        is_marked = all(agreements) if agreements else not is_unused
     if "bands" in metadata or is_marked:
         if options.ebv is not None and optical:
             raise PhotozError("these magnitudes come from a photozdb view, and are corrected already. Leave out --ebv.")
@@ -164,7 +165,7 @@ def _adds_bands(options: Options) -> bool:
     return all(name in KNOWN and name not in PLAIN for name in names)
 
 
-def _own_bands(probe: Probe, options: Options) -> BandSet:
+def _own_bands(probe: Probe, options: Options, filters: str | None) -> list[BandSet]:
     if not _adds_bands(options):
         if not _FEWEST_BANDS <= len(options.bands) <= _MOST_BANDS:
             raise PhotozError(
@@ -174,7 +175,10 @@ def _own_bands(probe: Probe, options: Options) -> BandSet:
         if options.columns.keys() & {*PLAIN, *KNOWN}:
             raise PhotozError("--band names all of these bands, so leave out --column for bands.")
     columns = {name: expression(probe, sql, f"--band {name}") for name, sql in options.bands.items()}
-    return BandSet(OWN, options.filters, columns)
+    # WISE's own columns keep their errors and upper limits.
+    wise = {name: each for name, each in columns.items() if name in WISE and surveys.layout_of(each.label) is _MPRO}
+    sets = [BandSet(OWN, filters, columns).without(wise), BandSet(_MPRO, "wise", wise).corrected()]
+    return [bands for bands in sets if bands.columns]
 
 
 def _with_options(probe: Probe, options: Options, sets: list[BandSet], filters: str | None) -> list[BandSet]:
@@ -193,7 +197,7 @@ def _with_options(probe: Probe, options: Options, sets: list[BandSet], filters: 
         else:
             given.append(BandSet(layout, band_filters, {short: column}))
     if options.bands:
-        given.append(replace(_own_bands(probe, options), filters=filters if main.columns else options.filters))
+        given += _own_bands(probe, options, filters if main.columns else options.filters)
     kept = {*FILTER_SETS.get(filters or "", main.columns), *(main.columns.keys() - PLAIN)}
     main = BandSet(main.layout, filters, {short: column for short, column in main.columns.items() if short in kept})
     taken = {column.sql for bands in given for column in bands.columns.values()}
@@ -205,7 +209,7 @@ def _with_options(probe: Probe, options: Options, sets: list[BandSet], filters: 
 
 def _layout_for(name: str, label: str, main: BandSet) -> Layout:
     """That of a column which --column names, and which is no survey's own."""
-    if name in FILTER_SETS["wise"]:
+    if name in WISE:
         spelt = (layout for layout in COMPANIONS if label.lower() in (p.format(band=name) for p in layout.patterns))
         return next(spelt, _BARE_WISE)
     return main.layout if name in PLAIN and not main.layout.unit else BARE

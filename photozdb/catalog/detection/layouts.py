@@ -70,12 +70,16 @@ def dereddened_instead(probe: Probe, options: Options, published: BandSet) -> Ba
 
 
 def companions(probe: Probe) -> list[BandSet]:
-    found = [bands_of(probe, layout, Options()) for layout in COMPANIONS if _fits(probe, layout)]
-    return [
-        bands
-        for bands in found
-        if bands.columns and (bands.filters == "wise" or holds_magnitudes(probe, bands.columns.values()))
-    ]
+    """Columns that are named as GALEX's or 2MASS's, and hold no magnitudes, are left alone."""
+
+    def is_sound(bands: BandSet) -> bool:
+        columns = bands.columns.values()
+        return bands.filters == "wise" or (
+            not any(map(probe.not_a_number, columns)) and holds_magnitudes(probe, columns)
+        )
+
+    found = (bands_of(probe, layout, Options()) for layout in COMPANIONS if _fits(probe, layout))
+    return [bands for bands in found if bands.columns and is_sound(bands)]
 
 
 def _fits(probe: Probe, layout: Layout) -> bool:
@@ -143,7 +147,8 @@ def error_columns(probe: Probe, bands: BandSet, patterns: Iterable[str]) -> dict
         if bands.layout.array:
             return probe.element(pattern, PLAIN.index(short) + 1)
         column = bands.columns[short].label.removeprefix("raw_")
-        return probe.find(pattern.format(band=bands.layout.spellings.get(short, short), column=column))
+        error = probe.find(pattern.format(band=bands.layout.spellings.get(short, short), column=column))
+        return error if error and probe.not_a_number(error) is None else None
 
     found = ({short: column for short in bands.columns if (column := find(pattern, short))} for pattern in patterns)
     return max((columns for columns in found if columns.keys() != {"z"}), key=len, default={})

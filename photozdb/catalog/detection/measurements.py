@@ -66,7 +66,8 @@ def _check_magnitudes(probe: Probe, bands: BandSet, measurements: Measurements) 
     if columns and not bands.layout.filters and not holds_magnitudes(probe, columns):
         raise PhotozError(
             f"{', '.join(column.label for column in columns)} are not magnitudes: {columns[0].label} is typically "
-            f"{probe.typical(columns[0]) or 0:.3g}. If they are fluxes, give their unit with --flux-unit."
+            f"{probe.typical(columns[0]) or 0:.3g}. If they are fluxes, give their unit with --flux-unit. If they are "
+            "no bands, leave each out with --column NAME=NULL."
         )
 
 

@@ -73,13 +73,13 @@ def _differs(probe: Probe, colour: Column | None, blue: Column | None, red: Colu
     return (median(abs(bluer - redder + 40 - shifted)) or 0) > _TOLERANCE
 
 
-def contradicts_colours(probe: Probe, bands: BandSet) -> bool:
-    """Whether the table has a view's colours, and they are not those of these columns."""
-    return any(
-        _differs(probe, colour, blue, red)
+def colours_agree(probe: Probe, bands: BandSet) -> list[bool]:
+    """For each of these bands' colours that the table has, whether it is that of these columns."""
+    return [
+        not _differs(probe, colour, blue, red)
         for blue, red in pairwise(bands.columns.values())
         if (colour := probe.find(colour_name(blue.label, red.label)))
-    )
+    ]
 
 
 def with_one_prefix(probe: Probe) -> list[str]:
