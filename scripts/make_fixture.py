@@ -10,7 +10,7 @@ from pathlib import Path
 import photozdb
 
 SMALL = {
-    "mdn": {"width": 8, "components": 4},
+    "mdn": {"width": 8, "components": 4, "nets": 2, "steps": 400},
     "knn": {},
     "knn-svm": {},
     "rf": {"trees": 3, "depth": 4},
@@ -23,11 +23,11 @@ def main(folder: Path) -> None:
     folder.mkdir()
     database = folder / "database.duckdb"
     with photozdb.connect(database) as con:
-        photozdb.load(con, photozdb.simulate(200, seed=1), name="train")
+        photozdb.load(con, photozdb.simulate(400, seed=1, filters="sdss"), name="train")
         photozdb.load(con, photozdb.simulate(30, seed=2), name="sky")
         photozdb.load(con, query="SELECT u + 2 AS u, g + 1 AS g, r, i, z FROM sky", name="others")
         for method, params in SMALL.items():
-            others = "others" if method == "mdn" else None
+            others = "others" if method == "knn" else None
             photozdb.train(con, "train", method, method=method, params=params, contaminants=others, use=method == "mdn")
         photozdb.annotate(con, "sky", model="mdn")
         photozdb.models(con, "export", "mdn", folder / "model.safetensors")

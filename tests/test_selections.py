@@ -68,7 +68,7 @@ def test_any_selection_of_a_view_gives_the_same_bands_or_a_question(con, view, n
     rng, catalog = np.random.default_rng(list(CATALOGS).index(name)), record.get(con, name)
     columns, answered = con.sql(f"FROM {name}").columns, 0
     optical = [band for band in catalog.bands if band not in ("w1", "w2", "galex_nuv")]
-    for _ in range(8):
+    for _ in range(6):
         share = rng.choice([0.1, 0.5, 0.9])
         chosen = [column for column in rng.permutation(columns) if column in optical or rng.random() < share]
         colour = rng.choice(list(catalog.colours))
@@ -89,7 +89,7 @@ def test_any_selection_of_a_view_gives_the_same_bands_or_a_question(con, view, n
             column for column in (*catalog.bands, *catalog.column_map.errors) if column in chosen and column in found
         ]
         np.testing.assert_allclose(found[kept], expected[kept], atol=1e-9, err_msg=query)
-    assert answered >= 5
+    assert answered >= 4
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from photozdb.catalog.column_map import ROLES, ColumnMap, Curve, band_of, places
 from photozdb.catalog.detection import corrections, measurements, reasons, roles, wise
 from photozdb.catalog.detection.bands import Bands, find_bands
 from photozdb.catalog.detection.corrections import Corrections
-from photozdb.catalog.detection.layouts import BESIDE, BandSet
+from photozdb.catalog.detection.layouts import BandSet
 from photozdb.catalog.detection.probe import Probe
 from photozdb.catalog.options import Options
 from photozdb.database.schema import Connection
