@@ -8,6 +8,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.neighbors import KNeighborsRegressor, NearestNeighbors
 
 from photozdb.methods import knn_svm
+from photozdb.methods.rows import Rows
 
 
 def features(magnitudes):
@@ -53,17 +54,18 @@ def rf_rf(rows, z_spec, trees=300, **routing):
 def knn_with_svm(rows, z_spec, correction="median"):
     """The halves, groups and SVMs are fitted by the product's code. Everything that predicts is scikit-learn's."""
     settings, first, stages = knn_svm.Settings(correction=correction), knn(rows, z_spec), []
+    groups = knn_svm.groups(Rows.of(rows, z_spec), settings, 0)
     average = np.median if correction == "median" else np.mean
-    for group, c, gamma in zip(knn_svm.groups(rows, z_spec, settings, 0), settings.c, settings.gamma, strict=True):
+    for group, c, gamma in zip(groups, settings.c, settings.gamma, strict=True):
         failures = {kind: group.labels == kind for kind in set(group.labels) - {knn_svm.GOOD}}
         menders = {
             kind: (
-                NearestNeighbors(n_neighbors=min(17, own.sum()), n_jobs=-1).fit(group.inputs[own]),
-                group.z_spec[own],
+                NearestNeighbors(n_neighbors=min(17, own.sum()), n_jobs=-1).fit(group.rows.features[own]),
+                group.rows.targets[own],
             )
             for kind, own in failures.items()
         }
-        stages.append((group.scale, knn_svm.fit_svm(group, slice(None), c, gamma), menders))
+        stages.append((group.scale, knn_svm.fit_svm(group.for_svm(), c, gamma), menders))
 
     def predict(queries):
         z_phot = first(queries)

@@ -25,13 +25,14 @@ def write_samples():
     hsc = photozdb.simulate(800, seed=3, filters="hsc", wise=0).to_pandas().drop(columns="z_spec")
     own = {f"f_{band}": 10 ** ((23.9 - train[band]) / 2.5) for band in "griz"}
     own |= {f"e_{band}": own[f"f_{band}"] * train[f"{band}_err"] for band in "griz"}
+    wise = ["w1mpro", "w1sigmpro", "w2mpro", "w2sigmpro"]
     tables = {
         "train": train,
         "sky": sky,
         "hsc": hsc,
         "own": train[["id"]].assign(**own),
-        "optical": train.drop(columns=["w1", "w2", "w1_err", "w2_err"]),
-        "allwise": train[["ra", "dec", "w1", "w2"]].dropna().rename(columns={"w1": "w1mpro", "w2": "w2mpro"}),
+        "optical": train.drop(columns=wise),
+        "allwise": train[["ra", "dec", *wise]].dropna(),
     }
     for name, table in tables.items():
         table.to_parquet(f"{name}.parquet", index=False)
