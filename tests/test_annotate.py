@@ -207,3 +207,18 @@ def test_xmatch_names_a_table_with_no_position(con):
     for tables in ("'a', 'b'", "'b', 'a'"):
         with pytest.raises(duckdb.Error, match=r"'b' lacks them.*--column ra=NAME"):
             con.sql(f"FROM xmatch({tables})").fetchall()
+
+
+def test_new_columns_can_all_spill_so_that_memory_does_not_grow_with_the_rows(monkeypatch):
+    from photozdb.database import progress
+
+    with photozdb.connect("a.duckdb") as con:
+        con.execute("CREATE TABLE mine AS SELECT 19.6 u, 19.4 g, 19.3 r, 19.1 i, 19.0 z FROM range(2_500_000)")
+        photozdb.load(con, "mine", name="t", link=True)
+        con.execute("CHECKPOINT; SET memory_limit = '30MB'")
+        # Filling them would take this test ten seconds.
+        monkeypatch.setattr(progress, "execute", lambda *arguments: 0)
+        con.begin()
+        photozdb.annotate(con, "t")
+        assert con.sql("SELECT count(z_phot_p_star) FROM t").fetchall() == [(2_500_000,)]
+        con.rollback()

@@ -89,4 +89,6 @@ def _make_columns(con: Connection, table: str, annotator: Annotator, earlier: It
     for name, output in annotator.outputs.items():
         # DuckDB updates a column's values and its NULLs apart, so one that starts without NULLs takes a third less.
         changes += [f"ADD COLUMN {quote(name)} {output.type} DEFAULT 0", f"ALTER {quote(name)} DROP DEFAULT"]
-    con.execute("".join(f"ALTER TABLE {table} {change};" for change in changes))
+    # Only whole blocks can spill to disk. Smaller segments would hold 2 bytes of memory for each row and column.
+    with schema.setting(con, "initial_column_segment_size", str(2**18)):
+        con.execute("".join(f"ALTER TABLE {table} {change};" for change in changes))
