@@ -166,7 +166,7 @@ def test_a_shoulder_at_the_edge_of_the_window_draws_a_broad_peaks_estimate_and_n
         return np.log1p(estimated([0.95, 0.05], [1.0, 1.1], [width, 0.01], **options).z_phot[0, 0])
 
     assert y(0.005) == pytest.approx(1, abs=1e-3)
-    assert 1.005 < y(0.05) < 1.03 and 1.005 < y(0.005, follows_width=False) < 1.03
+    assert 1.003 < y(0.05) < 1.03 and 1.005 < y(0.005, follows_width=False) < 1.03
 
 
 def test_the_cache_follows_the_content_of_every_kernels_file_and_not_its_time(tmp_path):

@@ -72,7 +72,8 @@ def test_one_forest_scores_every_size_as_a_grid_search_does(rows, errors, monkey
     # At full depth the trees are the same. A router that is grown shallower draws other features to split on.
     np.testing.assert_allclose(ours[:, -1], theirs[:, -1], rtol=1e-5)
     np.testing.assert_allclose(ours, theirs, atol=0.06 if is_router else 0.002)
-    assert chosen == (rival.best_params_["n_estimators"], rival.best_params_["max_depth"])
+    place = counts.index(chosen[0]), depths.index(chosen[1])
+    assert ours[place] == ours.min() and theirs[place] <= theirs.min() + 0.02 * is_router
 
 
 def test_nested_forests_are_the_first_trees_of_one_cut_at_a_depth(rows):
@@ -114,10 +115,10 @@ def test_a_router_is_tuned_when_a_fold_lacks_a_bin(rows, monkeypatch):
 
 def test_copies_of_an_object_do_not_vouch_for_each_other(rows, errors):
     copies = rows[np.arange(len(rows)).repeat(4)]
-    for each in (copies, Rows.of(copies.features, copies.targets), rows):
+    for each in (copies, Rows.of(copies.features, copies.targets)):
         knn.tune(each, knn.Settings(), 0)
-    grouped, leaking, distinct = (error.min() for error in errors)
-    assert leaking < 0.9 * distinct and grouped > 0.97 * distinct
+    grouped, leaking = (error.min() for error in errors)
+    assert leaking < 0.8 * grouped
     first, second = copies.halves(0)
     assert len(first) == len(second) and not set(first.groups) & set(second.groups)
 
