@@ -142,7 +142,8 @@ def embedded():
 
 @pytest.fixture(scope="session")
 def service(archive, tmp_path_factory):
-    with running(archive, tmp_path_factory.mktemp("service"), *(f"--catalog={n}" for n in ("qso", "odd", "lake"))) as s:
+    options = ["--limit=queries=2", *(f"--catalog={name}" for name in ("qso", "odd", "lake"))]
+    with running(archive, tmp_path_factory.mktemp("service"), *options) as s:
         yield s
 
 

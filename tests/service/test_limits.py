@@ -19,10 +19,10 @@ def test_a_late_query_is_stopped_and_a_full_queue_refuses(strict):
 
 def test_queries_stop_when_their_clients_leave(service):
     # More of each than the service has cursors. Left running, they would outlast the last query's patience.
-    for _ in range(5):
+    for _ in range(3):
         with pytest.raises(httpx.ReadTimeout):
             service.http.post("/tap/sync", data={"LANG": "ADQL", "QUERY": service.ENDLESS}, timeout=0.2)
-    for _ in range(5):
+    for _ in range(3):
         with service.http.stream("GET", "/tap/sync", params={"LANG": "ADQL", "QUERY": HUGE}) as response:
             assert b"<VOTABLE" in next(response.iter_bytes())
     assert service.sync("SELECT 1").is_success

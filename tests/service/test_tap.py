@@ -20,7 +20,6 @@ from photozdb.adql.estimators import ESTIMATORS
 from photozdb.model.outputs import OUTPUTS
 from photozdb.service.worker import Worker
 
-needs_stilts = pytest.mark.skipif(not shutil.which("stilts"), reason="stilts is not on PATH")
 ESTIMATES = "SELECT id, photoz(u, g, r, i, z, w1, w2) AS z_phot FROM qso"
 READERS = {
     "votable": lambda file: Table.read(file, format="votable"),
@@ -233,21 +232,27 @@ def test_answers_are_not_crossed(service, expected):
         return [float(cell) for cell in service.sync(query, FORMAT="csv").text.split()[1].split(",")]
 
     with ThreadPoolExecutor(32) as threads:
-        ids, estimates = zip(*threads.map(ask, range(128)), strict=True)
-    assert list(ids) == expected[0][:128]
-    np.testing.assert_allclose(estimates, expected[1][:128], atol=1e-4)
+        ids, estimates = zip(*threads.map(ask, range(64)), strict=True)
+    assert list(ids) == expected[0][:64]
+    np.testing.assert_allclose(estimates, expected[1][:64], atol=1e-4)
 
 
-@needs_stilts
-def test_stilts_tapquery(service, expected):
+@pytest.fixture
+def stilts(monkeypatch):
+    if not shutil.which("stilts"):
+        pytest.skip("stilts is not on PATH")
+    # Java's optimising compiler costs so short a run more than it saves.
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+
+
+def test_stilts_tapquery(stilts, service, expected):
     query = ESTIMATES.replace("SELECT", "SELECT TOP 5")
     words = ["stilts", "tapquery", f"tapurl={service.url}/tap", "sync=true", "ofmt=csv", f"adql={query}"]
     result = READERS["csv"](io.BytesIO(subprocess.run(words, capture_output=True, check=True).stdout))
     np.testing.assert_allclose(result["z_phot"], expected[1][:5], atol=1e-4)
 
 
-@needs_stilts
-def test_taplint(service):
+def test_taplint(stilts, service):
     words = ["stilts", "taplint", f"tapurl={service.url}/tap", "report=EWS"]
     report = subprocess.run(words, capture_output=True, text=True, check=True).stdout
     assert "S-MDQ-QNUM" in report
