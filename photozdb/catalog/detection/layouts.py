@@ -49,11 +49,11 @@ class BandSet:
 
 def main_bands(probe: Probe, options: Options) -> BandSet:
     """Those of the layout that finds the most, up to three. It may find none."""
-    found = [bands_of(probe, layout, options) for layout in LAYOUTS if _fits(probe, layout)]
-    found = [bands for bands in found if bands.layout.unit != "declared" or _has_unit(bands, options)]
+    candidates = [bands_of(probe, layout, options) for layout in LAYOUTS if _fits(probe, layout)]
+    candidates = [bands for bands in candidates if bands.layout.unit != "declared" or _has_unit(bands, options)]
     if options.flux_unit is not None and not options.bands:
-        found = [*(bands for bands in found if bands.layout.unit), bands_of(probe, BARE, options)]
-    best = max(found, key=lambda bands: min(len(bands.columns), 3))
+        candidates = [*(bands for bands in candidates if bands.layout.unit), bands_of(probe, BARE, options)]
+    best = max(candidates, key=lambda bands: min(len(bands.columns), 3))
     # A lone `r` or `i` is likelier a radius or an index.
     is_lone = best.layout.filters is None and len(best.columns) == 1 and not options.columns.keys() & PLAIN
     return best if best.columns and not is_lone else BandSet(BARE, None, {})
@@ -78,8 +78,8 @@ def companions(probe: Probe) -> list[BandSet]:
             not any(map(probe.not_a_number, columns)) and holds_magnitudes(probe, columns)
         )
 
-    found = (bands_of(probe, layout, Options()) for layout in COMPANIONS if _fits(probe, layout))
-    return [bands for bands in found if bands.columns and is_sound(bands)]
+    candidates = (bands_of(probe, layout, Options()) for layout in COMPANIONS if _fits(probe, layout))
+    return [bands for bands in candidates if bands.columns and is_sound(bands)]
 
 
 def _fits(probe: Probe, layout: Layout) -> bool:
@@ -97,8 +97,8 @@ def bands_of(probe: Probe, layout: Layout, options: Options) -> BandSet:
         elements = {short: probe.element(layout.array, place) for place, short in enumerate(shorts, 1)}
         return BandSet(layout, layout.filters, {short: column for short, column in elements.items() if column})
     choices = [layout.patterns] if layout.mixes else [[pattern] for pattern in layout.patterns]
-    found = [_named(probe, layout, shorts + list(WISE) * layout.wise, patterns) for patterns in choices]
-    return BandSet(layout, layout.filters, max(found, key=lambda columns: min(len(columns), 3)))
+    by_choice = [_named(probe, layout, shorts + list(WISE) * layout.wise, patterns) for patterns in choices]
+    return BandSet(layout, layout.filters, max(by_choice, key=lambda columns: min(len(columns), 3)))
 
 
 def _named(probe: Probe, layout: Layout, shorts: Sequence[str], patterns: Sequence[str]) -> dict[str, Column]:
@@ -150,5 +150,7 @@ def error_columns(probe: Probe, bands: BandSet, patterns: Iterable[str]) -> dict
         error = probe.find(pattern.format(band=bands.layout.spellings.get(short, short), column=column))
         return error if error and probe.not_a_number(error) is None else None
 
-    found = ({short: column for short in bands.columns if (column := find(pattern, short))} for pattern in patterns)
-    return max((columns for columns in found if columns.keys() != {"z"}), key=len, default={})
+    by_pattern = (
+        {short: column for short in bands.columns if (column := find(pattern, short))} for pattern in patterns
+    )
+    return max((columns for columns in by_pattern if columns.keys() != {"z"}), key=len, default={})

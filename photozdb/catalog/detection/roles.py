@@ -39,11 +39,11 @@ def find(probe: Probe, options: Options, layout: Layout, bands: list[Column], *,
     }
     unset = options.unset | ({"kind_spec"} - given.keys() if "z_spec" in options.unset else set())
     roles = {role: (named | given).get(role) or guess() for role, guess in guesses.items() if role not in unset}
-    found = {role: column for role, column in roles.items() if column}
-    found |= {role: _in_degrees(probe, found[role], role) for role in _PARTS if role in found}
+    columns = {role: column for role, column in roles.items() if column}
+    columns |= {role: _in_degrees(probe, columns[role], role) for role in _PARTS if role in columns}
     # A view's own labels have passed the tests.
     is_tested = "z_spec" in named.keys() - given.keys() and probe.find("ebv_applied")
-    return found | _labels(probe, found, {} if is_tested else _tests(probe, layout))
+    return columns | _labels(probe, columns, {} if is_tested else _tests(probe, layout))
 
 
 def _candidates(probe: Probe, role: str, names: Iterable[str]) -> list[Column]:

@@ -26,10 +26,10 @@ def whole_names(probe: Probe, own_bands: list[str]) -> list[BandSet]:
         filters: {short: band.name for short, band in bands.items() if band.name != short}
         for filters, bands in FILTER_SETS.items()
     }
-    found = [_band_set(probe, filters, names) for filters, names in sets.items()]
+    present = [_band_set(probe, filters, names) for filters, names in sets.items()]
     # `hsc_z`, by itself, may well be a redshift.
-    found = [bands for bands in found if bands.columns.keys() - {"z"}]
-    return [*found, *own_names(probe, own_bands)]
+    present = [bands for bands in present if bands.columns.keys() - {"z"}]
+    return [*present, *own_names(probe, own_bands)]
 
 
 def _band_set(probe: Probe, filters: str | None, names: dict[str, str]) -> BandSet:

@@ -26,7 +26,7 @@ def systems(
     probe: Probe, bands: Bands, measurements: dict[str, Measurement], option: str | None, usual: str | None
 ) -> dict[str, System]:
     """That of each WISE band that is not AB for sure. `usual` settles what these rows cannot."""
-    found = {}
+    by_band = {}
     for each in bands.sets:
         may_be_view = each.layout.state == "corrected" and each.layout is not OWN
         for band in (band for band in WISE if band in each.columns):
@@ -35,12 +35,12 @@ def systems(
             if column.is_ab or is_flux or each.layout.wise or (may_be_view and bands.is_view):
                 continue
             if option:
-                found[band] = System(option, "--wise")
+                by_band[band] = System(option, "--wise")
             elif label.endswith("mpro") or (bands.main.layout.vetted and label.endswith("mag")):
-                found[band] = System("vega")
+                by_band[band] = System("vega")
             else:
-                found[band] = _by_colours(probe, bands, measurements, usual, may_be_view=may_be_view)
-    return found
+                by_band[band] = _by_colours(probe, bands, measurements, usual, may_be_view=may_be_view)
+    return by_band
 
 
 def _by_colours(
