@@ -61,6 +61,7 @@ def wide(rows):
 def commands(rows):
     def annotate():
         shutil.copy("photoz.duckdb", "copy.duckdb")
+        os.sync()
         return seconds(quietly("annotate", "sky", "--db", "copy.duckdb"))
 
     def warm():

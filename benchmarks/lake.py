@@ -1,6 +1,6 @@
 """Annotating catalogs and lakes, and `xmatch`.
 
-python -m benchmarks.lake [in_place] [memory] [interrupts] [large] [small] [cluster] [xmatch]
+python -m benchmarks.lake [memory] [interrupts] [large] [small] [cluster] [xmatch]
 """
 
 import os
@@ -48,21 +48,6 @@ def make_catalog(folder, rows):
     run(command("load", lake, "--name", "sky", "--db", folder / "sky.duckdb"))
     shutil.rmtree(lake)
     return folder / "sky.duckdb"
-
-
-def in_place(folder, rows=5_000_000):
-    original, copy = make_catalog(folder, rows), folder / "copy.duckdb"
-    query = "SELECT sum(hash(photoz_full(sky))) FROM sky"
-    con, rounds = photozdb.connect(original, read_only=True), []
-    for _ in range(3):
-        shutil.copy(original, copy)
-        os.sync()
-        commands = command("annotate", "sky", "--db", copy), command("sql", query, "--db", original)
-        rounds.append([*(run(words)[0] for words in commands), seconds(lambda: con.sql(query).fetchall())])
-    ours, as_command, warm = np.min(rounds, axis=0)
-    for what, theirs in (("as a command", as_command), ("in a warm process", warm)):
-        detail = f"{ours:.1f} s against {theirs:.1f} s"
-        report(f"annotate in place / photoz_full {what}", ours / theirs, at_most=1.7, detail=detail)
 
 
 def memory(folder, rows=20_000_000, training_rows=450_000):
@@ -180,7 +165,7 @@ def xmatch(folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (in_place, memory, interrupts, large, small, cluster, xmatch)}
+    parts = {part.__name__: part for part in (memory, interrupts, large, small, cluster, xmatch)}
     for part in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:
             parts[part](Path(scratch))
