@@ -95,62 +95,57 @@ class Model:
 def fit(info: Info, settings: Any, sample: Sample, *, others: Sample | None = None, tune: bool = False) -> Model:
     """Fit `info.method` to the rows that have a redshift or a kind. `others` are contaminants."""
     method: Method = methods.get(info.method).METHOD
-    kinds = np.full(len(sample), UNKNOWN, np.int8) if sample.inputs.kinds is None else sample.inputs.kinds
-    z_spec = np.where(kinds == STAR, np.nan, sample.z_spec)
-    sample = replace(sample, inputs=replace(sample.inputs, kinds=kinds), z_spec=z_spec)
-    sample = sample[(np.isfinite(z_spec) | (kinds != UNKNOWN)) & (sample.weights is None or sample.weights > 0)]
-
-    inputs, features = sample.inputs, None
-    if info.features:
-        features = np.full((len(info.features), len(sample)), np.nan) if inputs.features is None else inputs.features
-    learned = learn(
-        info.bands, info.optional, inputs.magnitudes, inputs.errors if method.takes_errors else None, features
-    )
+    sample = sample[
+        (np.isfinite(sample.z_spec) | (sample.kinds != UNKNOWN)) & (sample.weights is None or sample.weights > 0)
+    ]
+    errors, features = sample.inputs.errors if method.takes_errors else None, sample.inputs.features
+    if features is None:
+        features = np.full((len(info.features), len(sample)), np.nan)
+    learned = learn(info.bands, info.optional, sample.magnitudes, errors, features if info.features else None)
     photometry = Photometry(learned, info.bands)
+
     rows, kinds = _usable(photometry, sample)
-    has_redshift = np.isfinite(rows.targets)
-    _check_enough(rows[has_redshift], "training objects with a redshift")
-    # A kind that is too rare to learn is left unnamed.
-    for kind in range(len(KINDS)):
-        if rows[(kinds == kind) & (has_redshift | (kind == STAR))].n_objects < FEWEST_ROWS:
-            kinds[kinds == kind] = UNKNOWN
-    # Nor do a few labels make it a model of their kind.
-    if len(np.setdiff1d(kinds, UNKNOWN)) == 1 and np.mean(kinds == UNKNOWN) > 0.5:
-        kinds[:] = UNKNOWN
+    has_redshift, kinds = np.isfinite(rows.targets), _learnable(rows, kinds)
+    targets, contaminants = rows[has_redshift], None if others is None else _usable(photometry, others)[0]
+    _check_enough(targets, "training objects with a redshift")
+    if contaminants is not None:
+        _check_enough(contaminants, "contaminants")
     is_labelled = has_redshift | (kinds != UNKNOWN)
     training = Training(photometry, info.required, rows[is_labelled], kinds[is_labelled], info.seed, tune)
-    if others is not None:
-        contaminants = _usable(photometry, others)[0]
-        _check_enough(contaminants, "contaminants")
 
     fitted = method.fit(training, settings)
     # Stars are familiar only to a model that knows them.
-    familiar = training.rows if len(fitted.kinds) > 1 else rows[has_redshift]
+    familiar = training.rows if len(fitted.kinds) > 1 else targets
     arrays = {
         "photometry": learned,
         "method": fitted.arrays,
         "novelty": novelty.fit(familiar, photometry.layout_of(info.required), info.seed),
         "seen": sample.objects.remember(),
     }
-    source = info.source
-    if others is not None:
-        arrays["contaminants"] = classifier.fit_contaminants(training, rows[has_redshift], contaminants) | {
-            "seen": others.objects.remember()
-        }
-        source = {"contaminants": None} | source
+    if others is not None and contaminants is not None:
+        arrays["contaminants"] = classifier.fit_contaminants(training, targets, contaminants)
+        arrays["contaminants"]["seen"] = others.objects.remember()
+        info = replace(info, source={"contaminants": None} | info.source)
     names, takes_errors = [KINDS[kind] for kind in fitted.kinds], bool(len(photometry.layout.errors))
-    info = replace(info, parameters=fitted.parameters, source=source, takes_errors=takes_errors, kinds=names)
-    return Model(info, arrays)
+    return Model(replace(info, parameters=fitted.parameters, takes_errors=takes_errors, kinds=names), arrays)
 
 
 def _usable(photometry: Photometry, sample: Sample) -> tuple[Rows, np.ndarray]:
-    """The rows that have enough bands, with a mean weight of 1, and their kinds."""
-    inputs, weights = sample.inputs, sample.weights
+    """The rows that have enough bands, with a mean weight of 1 and no redshift for a star, and their kinds."""
+    inputs, weights, kinds = sample.inputs, sample.weights, sample.kinds
     clean = photometry.clean(inputs.magnitudes, inputs.passed, inputs.errors, inputs.features)[0]
     is_usable = has_enough_bands(clean, photometry.layout)
     weights = None if weights is None or len(np.unique(weights)) < 2 else weights / weights.mean()
-    kinds = np.full(len(sample), UNKNOWN, np.int8) if inputs.kinds is None else inputs.kinds
-    return Rows(clean.T, sample.z_spec, weights, sample.objects.groups())[is_usable], kinds[is_usable]
+    rows = Rows(clean.T, np.where(kinds == STAR, np.nan, sample.z_spec), weights, sample.objects.groups())
+    return rows[is_usable], kinds[is_usable]
+
+
+def _learnable(rows: Rows, kinds: np.ndarray) -> np.ndarray:
+    """The kinds, with UNKNOWN for any that is too rare to learn. Nor do a few labels make a model one of their kind."""
+    is_complete = np.isfinite(rows.targets) | (kinds == STAR)
+    common = [kind for kind in range(len(KINDS)) if rows[is_complete & (kinds == kind)].n_objects >= FEWEST_ROWS]
+    is_known = np.isin(kinds, common)
+    return np.where(is_known & (len(common) > 1 or 2 * is_known.sum() >= len(kinds)), kinds, np.int8(UNKNOWN))
 
 
 def _check_enough(rows: Rows, what: str) -> None:

@@ -23,6 +23,10 @@ class Sample:
     def magnitudes(self) -> np.ndarray:
         return self.inputs.magnitudes
 
+    @property
+    def kinds(self) -> np.ndarray:
+        return np.full(len(self), UNKNOWN, np.int8) if self.inputs.kinds is None else self.inputs.kinds
+
     def __len__(self) -> int:
         return len(self.z_spec)
 
