@@ -4,10 +4,11 @@ import warnings
 
 import photozdb
 from benchmarks.timing import real_data, report
+from photozdb.photometry.kinds import KINDS
 
 FILTERS = {"galaxies_des": "decam"}
 SDSS = "u, g, r, i, z"
-WISE = "w1, w2"
+WISE, VEGA = "w1, w2", "w1 - 2.699, w2 - 3.339"
 PS1 = "ps1_g, ps1_r, ps1_i, ps1_z, ps1_y"
 DECAM = "decam_g, decam_r, decam_i, decam_z, decam_y"
 # Each sample's kind and bands, and the least δ0.1 with the kind given and with none.
@@ -24,8 +25,10 @@ SAMPLES = {
     "galaxies_des": ("galaxy", DECAM, None, None),
 }
 MOST_NMAD = {"galaxies_lrg_wise": 0.049, "galaxies_des": 0.017}
-KINDS = ("star", "galaxy", "quasar")
-DISTANT = "photoz_full(sky).p_target * photoz_prob(sky, z_min := 3)"
+DISTANT = (
+    "photoz_full(sky).p_quasar * photoz_prob(sky, kind := 'quasar', z_min := 3)",
+    "photoz_full(sky).p_target * photoz_prob(sky, z_min := 3)",
+)
 
 
 def one(con, query):
@@ -119,28 +122,33 @@ def vega(con):
     print("\nFlag 8 in sky_wise")
     for kind in KINDS:
         rows = of_kind(con, "sky_wise", kind)
-        mistaken = flagged(con, rows, f"{SDSS}, w1 - 2.699, w2 - 3.339", 8)
+        mistaken = flagged(con, rows, f"{SDSS}, {VEGA}", 8)
         report(f"{kind}, Vega by mistake", mistaken, at_least=90, unit="%")
         report(f"{kind}, AB", flagged(con, rows, "sky", 8), at_most=1.5, unit="%")
 
 
 def distant_quasars(con):
-    print(f"\nQuasars above z = 3 in sky_sdss, by {DISTANT}")
-    is_wanted = "kind_spec = 'quasar' AND z_spec > 3"
-    for limit in (0.5, 0.8):
-        wanted, chosen, both = (
-            con.sql(f"""SELECT count_if(is_wanted), count_if(is_chosen), count_if(is_wanted AND is_chosen)
-            FROM (SELECT {is_wanted} AS is_wanted, {DISTANT} > {limit} AS is_chosen FROM sky_sdss sky)""").fetchone()
-        )
-        report(f"completeness above {limit}", 100 * both / wanted, unit="%", detail=f"{both} of {wanted}")
-        report(f"purity above {limit}", 100 * both / chosen, unit="%", detail=f"{both} of {chosen}")
+    for chance in DISTANT:
+        print(f"\nQuasars above z = 3 in sky_sdss, by {chance}")
+        rows = con.sql(f"SELECT kind_spec = 'quasar' AND z_spec > 3 AS is_wanted, {chance} AS p FROM sky_sdss sky").df()
+        for limit in (0.5, 0.8):
+            is_wanted, is_chosen = rows.is_wanted.fillna(False), rows.p > limit
+            both = (is_wanted & is_chosen).sum()
+            for what, count in (("completeness", is_wanted.sum()), ("purity", is_chosen.sum())):
+                report(f"{what} above {limit}", 100 * both / count, unit="%", detail=f"{both} of {count}")
+
+
+def loaded(folder):
+    """A connection that has each sample's test file under the sample's name."""
+    con = photozdb.connect(":memory:")
+    for sample in (*SAMPLES, "sky_wise", "stars_sdss"):
+        photozdb.load(con, folder / f"{sample}_test.parquet", name=sample, filters=FILTERS.get(sample))
+    return con
 
 
 def main():
     warnings.simplefilter("ignore", photozdb.PhotozWarning)
-    con, folder = photozdb.connect(":memory:"), real_data()
-    for sample in (*SAMPLES, "sky_wise", "stars_sdss"):
-        photozdb.load(con, folder / f"{sample}_test.parquet", name=sample, filters=FILTERS.get(sample))
+    con = loaded(real_data())
     for measure in (redshifts, fewer_bands, kinds, vega, distant_quasars):
         measure(con)
 

@@ -1,7 +1,10 @@
 """Train built-in models from the training files in DATA: python scripts/make_built_in.py DATA [MODEL ...]
 
-Which inputs a real row has says which sample it came from, and so its kind. A network would learn that. So every row
-is given every band and every error here, and `mdn` takes them away at random. Raise a model's version in
+Which inputs a real row has says which sample it came from, and so its kind. A network would learn that. So the
+population fills in the bands that rows lack, every row is given errors, and `mdn` takes both away at random. Rows of
+other filters are carried over by the population too.
+
+The weights were chosen on a fifth of the training rows that was held out. Raise a model's version in
 photozdb/model/built_in.py whenever a released one is replaced.
 """
 
@@ -24,22 +27,22 @@ from photozdb.photometry import noise, population
 from photozdb.photometry.bands import FILTER_SETS, WISE, error_name, reference_band
 from photozdb.photometry.kinds import GALAXY, KINDS, QUASAR, STAR
 
-# Each sample's kind, unless its rows have their own, and what `load` cannot tell from its file.
+# Each sample's kind, unless its rows have their own, and its filters, unless `load` can tell them.
 SAMPLES = {
-    "quasars_distant": ("quasar", {}),
-    "quasars_s82_wise": ("quasar", {}),
-    "quasars_boss": ("quasar", {}),
-    "quasars_dr5q": ("quasar", {}),
-    "quasars_2slaq": ("quasar", {}),
-    "quasars_galex": ("quasar", {}),
-    "quasars_ps1": ("quasar", {}),
-    "sky_sdss": (None, {}),
-    "stars_sdss": ("star", {}),
-    "galaxies_sdss": ("galaxy", {}),
-    "galaxies_lrg_wise": (None, {}),
-    "galaxies_wise": ("galaxy", {"filters": "sdss"}),
-    "galaxies_des": ("galaxy", {"filters": "decam"}),
-    "galaxies_cfht_deep": ("galaxy", {"filters": "cfht"}),
+    "quasars_distant": ("quasar", None),
+    "quasars_s82_wise": ("quasar", None),
+    "quasars_boss": ("quasar", None),
+    "quasars_dr5q": ("quasar", None),
+    "quasars_2slaq": ("quasar", None),
+    "quasars_galex": ("quasar", None),
+    "quasars_ps1": ("quasar", None),
+    "sky_sdss": (None, None),
+    "stars_sdss": ("star", None),
+    "galaxies_sdss": ("galaxy", None),
+    "galaxies_lrg_wise": (None, None),
+    "galaxies_wise": ("galaxy", "sdss"),
+    "galaxies_des": ("galaxy", "decam"),
+    "galaxies_cfht_deep": ("galaxy", "cfht"),
 }
 # What errors leave out of a simulated magnitude. It is wide enough to cover the population's own mistakes.
 OPTICAL_SCATTER, WISE_SCATTER = 0.025, 0.05
@@ -173,16 +176,11 @@ RECIPES = {
 }
 
 
-def load(con, folder, sample, split):
-    """One file, as the catalog of the sample's name."""
-    photozdb.load(con, folder / f"{sample}_{split}.parquet", name=sample, **SAMPLES[sample][1])
-
-
 def read(folder):
     """Every training row: its sample, id, position, labels, and corrected AB magnitudes with their errors."""
     con, tables = photozdb.connect(":memory:"), []
-    for sample, (kind, _) in SAMPLES.items():
-        load(con, folder, sample, "train")
+    for sample, (kind, filters) in SAMPLES.items():
+        photozdb.load(con, folder / f"{sample}_train.parquet", name=sample, filters=filters)
         table = con.table(sample).df()
         kinds = table.get("kind_spec", pd.Series(kind, table.index)).map(KINDS.index)
         columns = ["id", "ra", "dec", "z_spec", *BANDS, *map(error_name, BANDS)]
