@@ -32,7 +32,7 @@ DISTANT = (
 
 
 def one(con, query):
-    return con.sql(query).fetchone()[0]
+    return con.sql(query).fetchall()[0][0]
 
 
 def of_kind(con, sample, kind):
@@ -94,7 +94,7 @@ def fewer_bands(con):
     print("\nWith fewer bands, and the kind given")
     for sample, bands in (
         ("galaxies_des", "decam_g, decam_r, decam_z"),
-        ("galaxies_des", "decam_g := decam_g, decam_r := decam_r, decam_i := decam_i, decam_z := decam_z"),
+        ("galaxies_des", "decam_g, decam_r, decam_i, decam_z"),
         ("quasars_ps1", PS1),
         ("quasars_s82_wise", SDSS),
     ):

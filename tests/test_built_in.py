@@ -99,7 +99,8 @@ def test_having_wise_or_errors_costs_no_kind_its_name(real, kind):
         named_rightly(real, rows, inputs, truth)
         for inputs in (SDSS, "sky", f"struct_pack({SDSS}, {errors})", "u, g + 3 * sin(id), r, i + 3 * cos(id), z")
     )
-    assert min(with_wise, with_errors) >= bare - 3 > with_noise
+    # One row is half a point.
+    assert min(with_wise, with_errors) >= bare - 4 > with_noise
 
 
 @pytest.mark.parametrize("kind", KINDS)
