@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+import constants
 import duckdb
 import numpy as np
 import pytest
-from constants import QUICK
 
 import photozdb
 from benchmarks import reference
@@ -15,6 +15,8 @@ from photozdb.model.model import Model
 
 pytestmark = pytest.mark.filterwarnings("ignore::photozdb.PhotozWarning")
 
+# A set jitter skips the cross-validation, which test_mdn.py tries.
+QUICK = constants.QUICK | {"mdn": {"steps": 300, "nets": 1, "jitter": 0.03}}
 CALL = "photoz(u,g,r,i,z,w1,w2)"
 
 
