@@ -25,10 +25,7 @@ SAMPLES = {
     "galaxies_des": ("galaxy", DECAM, None, None),
 }
 MOST_NMAD = {"galaxies_lrg_wise": 0.049, "galaxies_des": 0.017}
-DISTANT = (
-    "photoz_full(sky).p_quasar * photoz_prob(sky, kind := 'quasar', z_min := 3)",
-    "photoz_full(sky).p_target * photoz_prob(sky, z_min := 3)",
-)
+DISTANT = "photoz_full(sky).p_quasar * photoz_prob(sky, kind := 'quasar', z_min := 3)"
 
 
 def one(con, query):
@@ -128,14 +125,13 @@ def vega(con):
 
 
 def distant_quasars(con):
-    for chance in DISTANT:
-        print(f"\nQuasars above z = 3 in sky_sdss, by {chance}")
-        rows = con.sql(f"SELECT kind_spec = 'quasar' AND z_spec > 3 AS is_wanted, {chance} AS p FROM sky_sdss sky").df()
-        for limit in (0.5, 0.8):
-            is_wanted, is_chosen = rows.is_wanted.fillna(False), rows.p > limit
-            both = (is_wanted & is_chosen).sum()
-            for what, count in (("completeness", is_wanted.sum()), ("purity", is_chosen.sum())):
-                report(f"{what} above {limit}", 100 * both / count, unit="%", detail=f"{both} of {count}")
+    print(f"\nQuasars above z = 3 in sky_sdss, by {DISTANT}")
+    rows = con.sql(f"SELECT kind_spec = 'quasar' AND z_spec > 3 AS is_wanted, {DISTANT} AS p FROM sky_sdss sky").df()
+    for limit in (0.3, 0.5, 0.8, 0.9):
+        is_wanted, is_chosen = rows.is_wanted.fillna(False), rows.p > limit
+        both = (is_wanted & is_chosen).sum()
+        for what, count in (("completeness", is_wanted.sum()), ("purity", is_chosen.sum())):
+            report(f"{what} above {limit}", 100 * both / count, unit="%", detail=f"{both} of {count}")
 
 
 def loaded(folder):

@@ -95,12 +95,13 @@ def test_kinds_are_named_from_the_colours(real, sample, least):
 def test_having_wise_or_errors_costs_no_kind_its_name(real, kind):
     rows, truth = of_kind(real, "sky_wise", kind), f"'{kind}'"
     errors = ", ".join(f"{band}_err := 0.02 + 0.2 * 10 ** (0.4 * (least({band}, 23) - 22.5))" for band in "ugriz")
-    bare, with_wise, with_errors, with_noise = (
+    of_another_kind = "w1 := z + 1, w2 := z + 1.6" if kind == "quasar" else "w1 := z - 0.8, w2 := z - 1.3"
+    bare, with_wise, with_errors, with_wrong_wise = (
         named_rightly(real, rows, inputs, truth)
-        for inputs in (SDSS, "sky", f"struct_pack({SDSS}, {errors})", "u, g + 3 * sin(id), r, i + 3 * cos(id), z")
+        for inputs in (SDSS, "sky", f"struct_pack({SDSS}, {errors})", f"struct_pack({SDSS}, {of_another_kind})")
     )
     # One row is half a point.
-    assert min(with_wise, with_errors) >= bare - 4 > with_noise
+    assert min(with_wise, with_errors) >= bare - 4 > with_wrong_wise
 
 
 @pytest.mark.parametrize("kind", KINDS)
