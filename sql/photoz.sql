@@ -2,7 +2,7 @@
 CREATE OR REPLACE TEMP MACRO _photoz_session() AS '{state}';
 
 -- An estimating UDF takes a key, and a STRUCT of its inputs. The key is the number of a call, which Python settles
--- once as the query is planned, plus the row's kind. DuckDB folds all of it into a constant where it can.
+-- once as the query is planned, plus the row's kind.
 CREATE OR REPLACE TEMP MACRO _photoz_key(function, given, model, kind, ends) AS
 _photoz_call(_photoz_session(), function, given, CAST(model AS VARCHAR), alias(kind), ends) + {kind_code};
 

@@ -45,7 +45,10 @@ def write_samples():
 def _brief_training(monkeypatch):
     """These tests are of the commands as they are written, and others are of how well a model learns."""
     brief = dataclasses.make_dataclass(
-        "Settings", [("steps", int, 100), ("nets", int, 1)], bases=(mdn.Settings,), frozen=True
+        "Settings",
+        [("steps", int, 100), ("nets", int, 1), ("jitter", tuple[float, ...], (0.05,))],
+        bases=(mdn.Settings,),
+        frozen=True,
     )
     monkeypatch.setattr(mdn, "Settings", brief)
 

@@ -5,8 +5,9 @@ import itertools
 import json
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -26,6 +27,8 @@ _RANGE_BY_NAME = "photoz_prob takes its range by name, after the magnitudes: z_m
 _HIGHEST_REDSHIFT = 10
 # One for each kind, and one for none.
 KEYS_PER_CALL = len(KINDS) + 1
+_REMEMBERED_PLANS = 1_000
+T = TypeVar("T")
 _numbers, _lock = itertools.count(), threading.Lock()
 # Each is kept alive by its session.
 _by_number: "weakref.WeakValueDictionary[int, Call]" = weakref.WeakValueDictionary()
@@ -163,14 +166,32 @@ def _check_constants(call: Call, function: str, kind: str, ends: Sequence[str]) 
         raise PhotozError(f"photoz_prob got a range from {constants[0]:g} down to {constants[1]:g}. Swap its ends.")
 
 
-def describe_arguments(state: str, texts: list[str]) -> str:
+def _remembered(plan: Callable[..., T]) -> Callable[..., T]:
+    """DuckDB does not fold alias() of a column, and so asks again for each chunk. The first argument is a state."""
+
+    def planner(state: str, *given: Any) -> T:
+        session = in_state(state)
+        key = plan, state, session.default, *(tuple(part) if isinstance(part, list) else part for part in given)
+        if (planned := session.plans.get(key)) is None:
+            if len(session.plans) > _REMEMBERED_PLANS:
+                session.plans.clear()
+            planned = session.plans[key] = plan(session, *given)
+        return planned
+
+    return planner
+
+
+@_remembered
+def describe_arguments(session: Session, texts: list[str]) -> str:
     """A step of its own, since the texts can be long, and the next is made for each row if the model differs by row."""
-    return json.dumps(arguments.magnitudes(texts, in_state(state).bands))
+    return json.dumps(arguments.magnitudes(texts, session.bands))
 
 
-def number_of_call(state: str, function: str, given: str, reference: str | None, kind: str, ends: list[str]) -> int:
+@_remembered
+def number_of_call(
+    session: Session, function: str, given: str, reference: str | None, kind: str, ends: list[str]
+) -> int:
     """`given` is a row's type, or the result of `describe_arguments`."""
-    session = in_state(state)
     if given.startswith("["):
         described = [Argument(tuple(bands), *rest) for bands, *rest in json.loads(given)]
         call = _of_magnitudes(session, function, described, reference)
@@ -197,9 +218,10 @@ def full_sql(session: Session, entry: Entry, binding: Binding, inputs: Sequence[
     return f"_photoz_full(CAST({key} AS BIGINT) + {kind_code}, row({doubles}))"
 
 
-def column_of_row(state: str, row_type: str, reference: str | None, place: int) -> str:
+@_remembered
+def column_of_row(session: Session, row_type: str, reference: str | None, place: int) -> str:
     """The column that is a row's argument number `place`. A model that takes fewer gets its first again."""
-    columns = _of_row(in_state(state), row_type, reference).columns
+    columns = _of_row(session, row_type, reference).columns
     return columns[place if place < len(columns) else 0]
 
 

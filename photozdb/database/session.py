@@ -118,7 +118,8 @@ class Session:
         """From here on, warn afresh of each cause: through `callback`, or else with a PhotozWarning."""
         self._warn, self._warned = callback or warn, set[str]()
         self._flag_counter: FlagCounter | None = None
-        # Each thread's last answers. Rows that these serve are not counted again.
+        # What has been worked out of calls' texts, and each thread's last answers. Neither would warn again.
+        self.plans: dict[Hashable, Any] = {}
         self.last_chunks: dict[Hashable, Any] = {}
 
     def warn_once(self, cause: str, message: str) -> None:
