@@ -89,8 +89,8 @@ def _of_magnitudes(session: Session, function: str, given: Sequence[Argument], r
         if argument.uncorrected:
             session.warn_once(
                 "uncorrected",
-                f"{argument.uncorrected} is a magnitude as its survey published it, and is uncorrected: "
-                "not in AB with extinction removed. Load the table with photozdb load and query its view, or correct it with ab().",
+                f"{argument.uncorrected} is a magnitude as its survey published it, and is uncorrected. "
+                "Load the table with photozdb load and query its view, or correct it with ab().",
             )
     return Call(
         session, entry, Binding(np.array(passed), tuple(signature.bands[index] for index in passed)), tuple(places)
