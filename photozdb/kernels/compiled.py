@@ -56,7 +56,8 @@ def kernel(function: Callable[..., Any] | None = None, *, nogil: bool = True) ->
 
 def subroutine(function: Callable[..., Any], **options: Any) -> Any:
     """A piece of a kernel. It can neither make nor return an array, and so need not count references to them."""
-    return numba.njit(function, no_cpython_wrapper=True, _nrt=False, **_OPTIONS, **options)
+    options |= {"no_cpython_wrapper": True, "_nrt": False}
+    return numba.njit(function, **_OPTIONS, **options)
 
 
 def inline(function: Callable[..., Any]) -> Any:
@@ -66,7 +67,7 @@ def inline(function: Callable[..., Any]) -> Any:
 
 def read_only(array: np.ndarray) -> np.ndarray:
     """numba compiles anew for a writable array, so those of a model are never writable, fitted or loaded."""
-    view = np.require(array, requirements="CA").view()
+    view = np.require(array, requirements=["C", "A"]).view()
     view.flags.writeable = False
     return view
 

@@ -101,7 +101,7 @@ def fit_vega(training: Training, steps: int) -> Arrays | None:
     """A star's Vega W1 and W2 are those of a quasar in AB, so among several kinds only all the colours can tell."""
     layout = training.photometry.layout
     offsets = {band: KNOWN[name].offset for band, name in zip(training.photometry.wise, WISE, strict=True) if band >= 0}
-    has_wise = is_detected(training.rows.features[:, list(offsets)]).any(axis=1)
+    has_wise = np.asarray(is_detected(training.rows.features[:, list(offsets)]).any(axis=1))
     if has_wise.sum() < FEWEST_DETECTIONS:
         return None
     # Every kind counts alike, however few of its rows have WISE.
@@ -109,7 +109,7 @@ def fit_vega(training: Training, steps: int) -> Arrays | None:
     rows = replace(training.rows[has_wise], weights=1 / np.maximum(sizes, FEWEST_DETECTIONS)[kinds])
 
     def mistake_half(rng: np.random.Generator, clean: np.ndarray) -> np.ndarray:
-        is_right = rng.random(clean.shape[1]) < 0.5
+        is_right = np.asarray(rng.random(clean.shape[1]) < 0.5)
         for band, offset in offsets.items():
             clean[band] -= offset * (~is_right & (clean[band] < NOT_DETECTED))
         return is_right
