@@ -92,6 +92,13 @@ def test_a_damaged_fits_file_is_refused(damage, checksum):
         rows("t.fits")
 
 
+def test_a_narrow_table_with_a_checksum_is_refused_if_its_count_was_raised():
+    hdu("A", 100, 2).writeto("t.fits", checksum=True)
+    edit("t.fits", (b"NAXIS2", b"NAXIS2  = %20d" % 104))
+    with pytest.raises(PhotozError, match="damaged"):
+        rows("t.fits")
+
+
 def test_a_card_that_cannot_be_parsed_is_named():
     hdu("A", 3, 2).writeto("t.fits")
     edit("t.fits", (b"TFORM2", b"TFORM2  = D'"))

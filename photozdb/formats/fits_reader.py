@@ -165,8 +165,9 @@ def _check_data(file: IO[bytes], header: Any, location: dict[str, Any]) -> None:
     file.seek(end)
     if file.read(padded_end - end).strip(b"\0 ") or file.read(8).strip(b"\0 \r\n") not in (b"", b"XTENSION"):
         raise ValueError(f"its table does not end after the {n_rows:,} rows that its header gives. {_DAMAGED}")
+    # A few columns may well all be zero. A checksum that fails is a second sign of damage.
     suspect = 1 if declared else 2
-    if n_rows > suspect and header["TFIELDS"] > 3:
+    if n_rows > suspect and (declared or header["TFIELDS"] > 3):
         file.seek(start)
         first_row = file.read(width)
         file.seek(start + (n_rows - suspect) * width)
