@@ -77,6 +77,7 @@ LAYOUTS = {
     "commented row among names": ("id,u\nA,19.5\n#B,20.5\nC,21.5\n", "id u", 2),
     "a spreadsheet's missing value first": ("u,g\n#N/A,19.5\n20.5,21.5\n", "u g", 2),
     "a quote in a comment": ('#a,"b\nid,u\n1,19.5\n2,"20.5"\n3,21.5\n', "id u", 3),
+    "commas in a header over spaces": ("# zs, g, r\n1.5 19.0 18.5\n0.5 19.5 19.25\n", "zs g r", 2),
     "spaced header over tabs": ("#zs    g     r\n1.5\t\t18.5\n0.5\t19.5\t19.25\n", "zs g r", 2),
     "a title as wide as the header": ("# My bright quasars\n# u g r\n# mag mag mag\n1.5 2.5 3.5\n", "u g r", 1),
     "EAZY": ("# id f_g e_g\n# id F1 E1\n1 1.5 0.5\n", "id f_g e_g", 1),

@@ -187,7 +187,7 @@ def _could_be_names(row: Row) -> bool:
 def _commented(comments: dict[int, str], delimiter: str, width: int) -> tuple[int, pa.Schema] | None:
     """The last comment above the rows that could name their fields, and its place."""
     candidates = {
-        number: row
+        number: [name.rstrip(",") for name in row]
         for number, comment in comments.items()
         for row in (split(comment.strip(" "), mark) for mark in (",", WHITESPACE, delimiter))
         if len(row) == width and not _numbers(row) and _could_be_names(row)
