@@ -50,6 +50,8 @@ LAYOUTS = {
         **named("modelMag_{}", MAGS),
         **named("extinction_{}", EBV * NEW),
     },
+    "SkyServer, cModelMag": {"z": P.z_spec, **named("cModelMag_{}", MAGS), "extinction_r": P.ebv * NEW[2]},
+    "SkyServer, petroMag": {"z": P.z_spec, **named("petroMag_{}", MAGS), "extinction_r": P.ebv * NEW[2]},
     "SkyServer, dered": {"z": P.z_spec, **named("dered_{}", MAGS - EBV * NEW), **named("extinction_{}", EBV * NEW)},
     "SkyServer, modelMag and dered": {
         "z": P.z_spec,
@@ -94,6 +96,29 @@ def test_array_columns_survive_a_round_trip_through_csv(con, view):
 def test_dered_columns_that_are_named_by_hand_are_not_corrected_again(view):
     frame = pd.DataFrame(LAYOUTS["SkyServer"] | named("dered_{}", MAGS - EBV * NEW))
     np.testing.assert_allclose(view(frame, columns={band: f"dered_{band}" for band in SDSS})[BANDS], CORRECTED)
+
+
+def test_psf_magnitudes_yield_to_model_magnitudes_in_a_table_with_galaxies(con, view):
+    def table(missed):
+        psf, model = named("psfMag_{}", MAGS + missed[:, None]), named("modelMag_{}", MAGS)
+        return pd.DataFrame(psf | model | named("modelMagErr_{}", MAGS / 100) | {"ebv": P.ebv})
+
+    points, mixed = table(np.full(len(P), 0.01)), table(np.arange(len(P)) % 2 * 1.2)
+    np.testing.assert_allclose(view(points)[SDSS], CORRECTED[:, :5] + 0.01)
+    np.testing.assert_allclose(view(mixed)[[*SDSS, "u_err"]], np.column_stack([CORRECTED[:, :5], P.u / 100]))
+    photozdb.load(con, points, name="t", append=True, force=True)
+    np.testing.assert_allclose(con.sql("FROM t").df()[SDSS][len(P) :], CORRECTED[:, :5])
+
+
+def test_legacy_fluxes_are_known_by_their_wise_columns(view):
+    found = view(pd.DataFrame(named("flux_{}", np.full((1, 5), 100.0), ["g", "r", "z", "w1", "w2"])))
+    assert found.loc[0, ["decam_g", "w1"]].tolist() == [17.5, 17.5]
+
+
+def test_rows_in_both_of_wises_systems_are_told_from_rows_that_suit_either(view):
+    mixed = pd.concat([P[:40], P[40:].assign(w1=P.w1 + 2.699, w2=P.w2 + 3.339)])
+    with pytest.raises(PhotozError, match="some rows look Vega, and others AB"):
+        view(mixed)
 
 
 def test_skyservers_two_z_columns_and_its_closing_query(view):

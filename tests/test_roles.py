@@ -62,6 +62,12 @@ def test_a_declared_photometric_redshift_is_no_label(view):
     assert view(declared(z=([0.5], "src.redshift.phot"), best=([0.6], "src.redshift")))["z_spec"][0] == 0.6
 
 
+def test_alpha_is_a_position_only_beside_delta(view):
+    rows = pd.DataFrame({"obj_ID": [7], "alpha": 150.1, "delta": 2.1, "spCl": "QSO"})
+    assert view(rows).loc[0, ["id", "ra", "dec", "kind_spec"]].tolist() == [7, 150.1, 2.1, "quasar"]
+    assert "ra" not in view(rows.drop(columns="delta"))
+
+
 def test_stars_keep_their_kind_and_warned_spectra_have_neither_label(view, capsys):
     rows = pd.DataFrame({"z": 1.5, "ZWARNING": [0, 4, 0, 0, 0], "CLASS": ["QSO", "QSO", "STAR  ", "Galaxy", "sky"]})
     found = view(rows)

@@ -37,6 +37,8 @@ class Layout:
     # read by a dereddened layout instead, if it has one.
     state: str = "published"
     yields: bool = False
+    # The layout to read instead, if the table has it too and these magnitudes miss the light of many of its objects.
+    for_galaxies: str | None = None
     coefficients: dict[str, float] = field(default_factory=dict)
     # Errors in the bands' unit, or else inverse variances of fluxes, or else signal-to-noise ratios.
     errors: Sequence[str] = ()

@@ -47,7 +47,7 @@ def detect(
     if options.uses_dust_map:
         dust_map.enable(con)
     probe = Probe(con, query, fields)
-    bands = find_bands(probe, metadata, options, like.filters if like else None)
+    bands = find_bands(probe, metadata, options, like)
     is_ours = bands.is_view or "reads_view" in metadata
     role_columns = roles.find(probe, options, bands.main.layout, list(bands.columns.values()), is_ours=is_ours)
     role_sql = {role: column.sql for role, column in role_columns.items()}
@@ -99,7 +99,7 @@ def contradicts(con: Connection, rows: pa.Table | str, column_map: ColumnMap) ->
         return False
     with nullcontext(rows) if isinstance(rows, str) else _registered(con, rows) as query:
         probe = Probe(con, query, [pa.field(name, pa.null()) for name in column_map.names])
-        return wise.verdict(probe, column_map.wise_evidence) not in (column_map.wise, "either", None)
+        return wise.verdict(probe, column_map.wise_evidence) not in (column_map.wise, *wise.UNDECIDED)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from photozdb.catalog.column_map import ColumnMap
 from photozdb.catalog.detection import layouts, views
 from photozdb.catalog.detection.expressions import expression
 from photozdb.catalog.detection.layouts import BARE, OWN, BandSet
@@ -35,11 +36,11 @@ class Bands:
         return {bands.name(short): column for bands in self.sets for short, column in bands.columns.items()}
 
 
-def find_bands(probe: Probe, metadata: dict[str, Any], options: Options, usual_filters: str | None) -> Bands:
-    """`usual_filters` are those of other rows of the same table."""
+def find_bands(probe: Probe, metadata: dict[str, Any], options: Options, like: ColumnMap | None) -> Bands:
+    """`like` is the map of other rows of the same table."""
     if options.bands and not _adds_bands(options):
         return Bands(_own_bands(probe, options, options.filters), is_view=False)
-    survey = layouts.main_bands(probe, options)
+    survey = layouts.main_bands(probe, options, like)
     shown = _shown(probe, metadata, survey)
     is_view = _is_view(probe, metadata, options, shown)
     is_published = surveys.extinction_columns(probe.names) or options.ebv is not None or options.dereddened
@@ -47,9 +48,9 @@ def find_bands(probe: Probe, metadata: dict[str, Any], options: Options, usual_f
     if any(bands.is_optical for bands in corrected):
         sets = _of_selection(probe, corrected)
     else:
-        sets = _as_published(probe, options, survey, corrected, is_listed="bands" in metadata)
+        sets = _as_published(probe, options, like, survey, corrected, is_listed="bands" in metadata)
         is_view = is_view and not sets[0].is_optical
-    filters = _filters(probe, metadata, options, sets, survey if is_view else None) or usual_filters
+    filters = _filters(probe, metadata, options, sets, survey if is_view else None) or (like.filters if like else None)
     return Bands(_distinct(_with_options(probe, options, sets, filters), options), is_view)
 
 
@@ -67,12 +68,18 @@ def _of_selection(probe: Probe, corrected: list[BandSet]) -> list[BandSet]:
 
 
 def _as_published(
-    probe: Probe, options: Options, survey: BandSet, corrected: list[BandSet], *, is_listed: bool
+    probe: Probe,
+    options: Options,
+    like: ColumnMap | None,
+    survey: BandSet,
+    corrected: list[BandSet],
+    *,
+    is_listed: bool,
 ) -> list[BandSet]:
     """The bands of any other table. `corrected` are its w1 and the like, if they could be a view's."""
     if _has_raw_names(probe):
         probe.know_raw_names()
-        survey = survey if len(survey.columns) >= _FEWEST_BANDS else layouts.main_bands(probe, options)
+        survey = survey if len(survey.columns) >= _FEWEST_BANDS else layouts.main_bands(probe, options, like)
     elif not is_listed and any(not column.label.lower().startswith("mag_") for column in survey.columns.values()):
         # No selection from a view has these bands, so its w1 is not a view's either.
         corrected = []

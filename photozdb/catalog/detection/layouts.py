@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from photozdb.catalog.column_map import ColumnMap
 from photozdb.catalog.detection.probe import Column, Probe
 from photozdb.catalog.options import Options, zero_point_of
 from photozdb.photometry.bands import FILTER_SETS, PLAIN, WISE, band_name
@@ -13,6 +14,8 @@ from photozdb.photometry.surveys import COMPANIONS, LAYOUTS, Layout, key
 # How far a band's median may lie from its neighbour's.
 _NEAR = 6
 _BRIGHTEST, _FAINTEST = 4, 40
+# SDSS calls an object extended if its PSF magnitude is this much fainter than its model's. Of quasars, few are.
+_EXTENDED, _MANY_EXTENDED = 0.145, 0.2
 BESIDE = {layout.filters for layout in COMPANIONS}
 BARE = Layout("plain", plain=True, patterns=["{band}"])
 OWN = Layout("bands of your own", state="corrected", ambiguous=True, errors=["e_{band}"])
@@ -47,7 +50,7 @@ class BandSet:
         return replace(self, columns={s: column for s, column in self.columns.items() if self.name(s) not in dropped})
 
 
-def main_bands(probe: Probe, options: Options) -> BandSet:
+def main_bands(probe: Probe, options: Options, like: ColumnMap | None) -> BandSet:
     """Those of the layout that finds the most, up to three. It may find none."""
     candidates = [bands_of(probe, layout, options) for layout in LAYOUTS if _fits(probe, layout)]
     candidates = [bands for bands in candidates if bands.layout.unit != "declared" or _has_unit(bands, options)]
@@ -56,7 +59,20 @@ def main_bands(probe: Probe, options: Options) -> BandSet:
     best = max(candidates, key=lambda bands: min(len(bands.columns), 3))
     # A lone `r` or `i` is likelier a radius or an index.
     is_lone = best.layout.filters is None and len(best.columns) == 1 and not options.columns.keys() & PLAIN
-    return best if best.columns and not is_lone else BandSet(BARE, None, {})
+    return _for_galaxies(probe, options, best, like) if best.columns and not is_lone else BandSet(BARE, None, {})
+
+
+def _for_galaxies(probe: Probe, options: Options, bands: BandSet, like: ColumnMap | None) -> BandSet:
+    """Those that hold a galaxy's light, where the table has them and needs them. For point sources the two agree."""
+    layout = next((layout for layout in LAYOUTS if layout.name == bands.layout.for_galaxies), None)
+    if layout is None or (other := bands_of(probe, layout, options)).columns.keys() != bands.columns.keys():
+        return bands
+    short = "r" if "r" in bands.columns else next(iter(bands.columns))
+    if like:
+        read = {key(like.names[place]) for place in like.inputs(like.bands)}
+        return bands if key(bands.columns[short].label) in read else other
+    missed = np.subtract(*probe.values(*(probe.number(each.columns[short], short) for each in (bands, other))))
+    return other if np.sum(missed > _EXTENDED) > _MANY_EXTENDED * len(missed) else bands
 
 
 def dereddened_instead(probe: Probe, options: Options, published: BandSet) -> BandSet | None:

@@ -80,8 +80,8 @@ def _id(probe: Probe, layout: Layout) -> Column | None:
 def _position(probe: Probe, role: str) -> Column | None:
     place = list(_PARTS).index(role)
     whole = [pair[place] for pair in NAMES["positions"] if all(map(probe.all, pair))]
-    # Without its declination, `rad` is a radius.
-    lone = [pair[place] for pair in NAMES["positions"] if pair[place] not in ("rad", "de")]
+    # Without its declination, `rad` is a radius and `alpha` a slope.
+    lone = [pair[place] for pair in NAMES["positions"] if pair[place] not in ("rad", "de", "alpha", "delta")]
     for candidate in _candidates(probe, role, whole + lone):
         if candidate.unit.lower() not in _SMALL_ANGLES and key(candidate.label) not in _PARTS[role]:
             return candidate

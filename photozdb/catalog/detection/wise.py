@@ -12,6 +12,9 @@ from photozdb.errors import PhotozError
 from photozdb.photometry.bands import WISE, short_name
 from photozdb.photometry.formulas import Measurement
 
+# The verdicts that name no system.
+UNDECIDED = ("both", "either", None)
+
 
 @dataclass(frozen=True)
 class System:
@@ -53,17 +56,22 @@ def _by_colours(
     said = verdict(probe, evidence)
     if said == "ab" or (said == "vega" and not may_be_view):
         return System(said, "by the colours; --wise overrides", evidence)
-    if usual and said in (usual, "either", None):
+    if usual and said in (usual, *UNDECIDED):
         return System(usual, "as in the other rows", evidence)
     # WISE's own catalogs are in Vega.
     if said is None or not (optical or may_be_view):
         return System("ab" if may_be_view else "vega", "assumed, with no colour to tell by; --wise overrides", evidence)
+    if said == "both":
+        raise PhotozError(
+            "cannot tell whether WISE is Vega or AB: some rows look Vega, and others AB. If they come from files that "
+            "differ in that, take those apart. If all are alike, say which with --wise vega|ab."
+        )
     cause = "look Vega, but the table is like a saved view, which is AB" if said == "vega" else "would suit either"
     raise PhotozError(f"cannot tell whether WISE is Vega or AB: its colours {cause}. Say which with --wise vega|ab.")
 
 
 def verdict(probe: Probe, evidence: Sequence[str]) -> str | None:
-    """`vega` or `ab` if the rows agree on it, else `either`; None if no row has a colour.
+    """`vega` or `ab` if the rows agree on it, `both` if they disagree, else `either`; None if no row has a colour.
 
     `evidence` are the templates of W1, W2 and the reddest other bands, the nearest to z first.
 
@@ -81,6 +89,8 @@ def verdict(probe: Probe, evidence: Sequence[str]) -> str | None:
     n_vega, n_rows = np.sum(is_red & ~is_too_blue), np.sum(~np.isnan(z_w1) | ~np.isnan(w1_w2))
     if not n_rows:
         return None
-    if max(n_ab, n_vega) < 0.4 * n_rows or max(n_ab, n_vega) < 4 * min(n_ab, n_vega):
+    if max(n_ab, n_vega) < 4 * min(n_ab, n_vega):
+        return "both"
+    if max(n_ab, n_vega) < 0.4 * n_rows:
         return "either"
     return "ab" if n_ab > n_vega else "vega"
