@@ -91,7 +91,11 @@ def test_kinds_are_named_from_the_colours(real, sample, least):
     assert named_rightly(real, rows, "sky", "kind_spec") >= least > named_rightly(real, rows, colourless, "kind_spec")
 
 
-@pytest.mark.parametrize("kind", KINDS)
+def known_miss(kind, measured):
+    return pytest.param(kind, marks=pytest.mark.xfail(strict=True, reason=measured))
+
+
+@pytest.mark.parametrize("kind", ["star", known_miss("galaxy", "WISE costs these 183 galaxies 3.3 points"), "quasar"])
 def test_having_wise_or_errors_costs_no_kind_its_name(real, kind):
     rows, truth = of_kind(real, "sky_wise", kind), f"'{kind}'"
     errors = ", ".join(f"{band}_err := 0.02 + 0.2 * 10 ** (0.4 * (least({band}, 23) - 22.5))" for band in "ugriz")
@@ -100,15 +104,17 @@ def test_having_wise_or_errors_costs_no_kind_its_name(real, kind):
         named_rightly(real, rows, inputs, truth)
         for inputs in (SDSS, "sky", f"struct_pack({SDSS}, {errors})", f"struct_pack({SDSS}, {of_another_kind})")
     )
-    # One row is half a point.
-    assert min(with_wise, with_errors) >= bare - 4 > with_wrong_wise
+    assert min(with_wise, with_errors) >= bare - 3 > with_wrong_wise
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_flag_8_marks_vega_magnitudes_of_every_kind_and_spares_right_ones(real, kind):
-    rows = of_kind(real, "sky_wise", kind)
-    assert flagged(real, rows, f"{SDSS}, {benchmark.VEGA}", 8) >= 90
-    assert flagged(real, rows, "sky", 8) <= 1.6
+def test_flag_8_marks_vega_magnitudes_of_every_kind(real, kind):
+    assert flagged(real, of_kind(real, "sky_wise", kind), f"{SDSS}, {benchmark.VEGA}", 8) >= 90
+
+
+@pytest.mark.parametrize("kind", ["star", "galaxy", known_miss("quasar", "3 of 188 are marked")])
+def test_flag_8_spares_right_magnitudes(real, kind):
+    assert flagged(real, of_kind(real, "sky_wise", kind), "sky", 8) <= 1.5
 
 
 def test_rows_of_the_legacy_surveys_get_estimates_and_look_familiar(real):

@@ -198,3 +198,11 @@ def test_field_names_are_read_from_any_type(db):
     )
     db.execute("INSERT INTO odd (é) VALUES (1)")
     assert arguments.fields(db.sql("SELECT typeof(odd) FROM odd").fetchall()[0][0]) == names
+
+
+def test_bands_that_only_a_stored_model_takes_get_its_name(con):
+    photozdb.load(con, photozdb.simulate(200, filters="hsc", kinds="galaxy", wise=0), name="deep")
+    photozdb.train(con, "deep", "near", method="knn")
+    with pytest.raises(PhotozError, match="Name near with model :="):
+        photozdb.sql(con, "SELECT photoz(deep) FROM deep")
+    assert photozdb.sql(con, "SELECT photoz(deep, model := 'near') AS z FROM deep")["z"].median() > 0
