@@ -95,8 +95,8 @@ class Session:
         fitting = list(dict.fromkeys(entry.name for entry in self.entries if entry.signature.fits(columns)))
         if fitting and not any(entry.signature.fits(columns) for entry in registry.built_ins()):
             raise PhotozError(
-                f"no built-in model takes the bands of {table}, and no default is set. Name {' or '.join(fitting)} with "
-                "model := 'name' or --model, or make another model with train --templates."
+                f"no built-in model takes the bands of {table}, and no default is set. Name {' or '.join(fitting)} "
+                "with model := 'name' or --model, or make another model with train --templates."
             )
         return registry.built_in(built_in.for_bands(columns, table))
 
