@@ -9,7 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from photozdb.kernels.compiled import inline, kernel, subroutine
-from photozdb.kernels.lanes import LANES, absolute, blocks, get, load, log, maximum, put, splat, sqrt, store, where
+from photozdb.kernels.lanes import (
+    LANES,
+    absolute,
+    bits,
+    blocks,
+    get,
+    load,
+    log,
+    maximum,
+    put,
+    splat,
+    sqrt,
+    store,
+    where,
+)
 
 NOT_DETECTED = 99.0
 FLAG_MISSING, FLAG_NOT_DETECTED, FLAG_OUT_OF_RANGE, FLAG_VEGA = 1, 2, 4, 8
@@ -192,15 +206,22 @@ def encode(clean: np.ndarray, start: int, layout: Layout, inputs: np.ndarray) ->
 
 
 @subroutine
-def standardise(inputs: np.ndarray, scale: np.ndarray, target: np.ndarray) -> None:
-    """Copy a block of inputs, with the measurements centred, scaled and through asinh, and 0 for NaN."""
+def standardise(inputs: np.ndarray, scale: np.ndarray, target: np.ndarray) -> int:
+    """Copy a block of inputs, with the measurements centred, scaled and through asinh, and 0 for NaN.
+
+    Gives a bit for each of the first 63 that is 0 in every lane, as absent errors and most bands' states are.
+    """
+    zeros = 0
     for item in range(len(inputs)):
         value = get(inputs, item)
-        if item < scale.shape[1]:
+        if item < scale.shape[1] and bits(value == value):
             x = (value - scale[0, item]) / scale[1, item]
             size = log(absolute(x) + sqrt(x * x + 1.0))
-            value = where(x == x, where(x < 0.0, 0.0 - size, size), 0.0)
-        put(target, item, value)
+            value = where(x < 0.0, 0.0 - size, where(x == x, size, 0.0))
+        is_nonzero = absolute(value) > 0.0
+        put(target, item, where(is_nonzero, value, 0.0))
+        zeros |= ((bits(is_nonzero) == 0) & (item < 63)) << (item & 63)
+    return zeros
 
 
 @kernel

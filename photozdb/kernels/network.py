@@ -42,13 +42,21 @@ def _multiply(
     biases: np.ndarray,
     floor: float,
     target: np.ndarray,
+    zeros: int,
 ) -> None:
-    """target = max(matrix @ source + biases, floor), for blocks and a flat matrix."""
+    """target = max(matrix @ source + biases, floor), for blocks and a flat matrix.
+
+    The bits of `zeros` mark items of `source` that are 0 in every lane, and are passed over.
+    """
     for first in range(0, shape[0], _UNITS):
         second, third, fourth = first + 1, first + 2 % _UNITS, first + 3 % _UNITS
         a, b = splat(biases[first]), splat(biases[second])
         c, d = splat(biases[third]), splat(biases[fourth])
+        passed_over = zeros
         for inner in range(shape[1]):
+            is_zero, passed_over = passed_over & 1, passed_over >> 1
+            if is_zero:
+                continue
             shared, column = get(source, inner), inner * strides[1]
             a += shared * matrix[np.uint64(first * strides[0] + column)]
             b += shared * matrix[np.uint64(second * strides[0] + column)]
@@ -62,15 +70,15 @@ def _multiply(
 
 
 @inline
-def propagate(parameters: np.ndarray, widths: np.ndarray, activations: np.ndarray) -> int:
+def propagate(parameters: np.ndarray, widths: np.ndarray, activations: np.ndarray, zeros: int) -> int:
     """Layers take the blocks of `activations` in turn. The first holds the inputs; this gives that of the outputs."""
     start, last = 0, len(widths) - 1
     for layer in range(1, last + 1):
         n_in, n_out = widths[layer - 1], widths[layer]
         source, target = activations[(layer - 1) % len(activations)], activations[layer % len(activations)]
         weights, biases = parameters[start:], parameters[start + n_in * n_out :]
-        _multiply(weights, (n_out, n_in), (n_in, 1), source, biases, 0.0 if layer < last else -np.inf, target)
-        start += (n_in + 1) * n_out
+        _multiply(weights, (n_out, n_in), (n_in, 1), source, biases, 0.0 if layer < last else -np.inf, target, zeros)
+        start, zeros = start + (n_in + 1) * n_out, 0
     return last % len(activations)
 
 
@@ -81,7 +89,7 @@ def forward(parameters: np.ndarray, widths: np.ndarray, inputs: np.ndarray, work
     for start in range(0, inputs.shape[1], LANES):
         activations = workspace[start // LANES % len(workspace)]
         read_block(inputs, start, activations[0])
-        block = activations[propagate(parameters, widths, activations)]
+        block = activations[propagate(parameters, widths, activations, 0)]
         for unit in range(len(outputs)):
             store(outputs, unit, start, get(block, unit))
     return outputs
@@ -97,7 +105,7 @@ def read_block(table: np.ndarray, start: int, block: np.ndarray) -> None:
 def backward(parameters: np.ndarray, widths: np.ndarray, at_outputs: np.ndarray, workspace: np.ndarray) -> np.ndarray:
     """The loss's gradient summed over rows, from its gradient at the outputs of the last `forward`."""
     widest = workspace.shape[2]
-    gradient, zeros = np.zeros((1, len(parameters)), np.float32), np.zeros((1, widest), np.float32)[0]
+    gradient, no_biases = np.zeros((1, len(parameters)), np.float32), np.zeros((1, widest), np.float32)[0]
     scratch, bias_sums = blocks(3, max(widest, LANES)), blocks(len(widths), widest)
     above, product, transposed = scratch[0], scratch[1], scratch[2]
     scratch.fill(0)
@@ -115,12 +123,12 @@ def backward(parameters: np.ndarray, widths: np.ndarray, at_outputs: np.ndarray,
             for first in range(0, n_in, LANES):
                 for column in range(LANES):
                     _transpose_row(source, first + column, n_in, transposed.ravel(), column)
-                _multiply(above.ravel(), (n_out, LANES), (LANES, 1), transposed, zeros, -np.inf, product)
+                _multiply(above.ravel(), (n_out, LANES), (LANES, 1), transposed, no_biases, -np.inf, product, 0)
                 for unit in range(n_out):
                     place = end + unit * n_in + first
                     store(gradient, 0, place, load(gradient, 0, place) + get(product, unit))
             if layer > 1:
-                _multiply(parameters[end:], (n_in, n_out), (1, n_in), above, zeros, -np.inf, product)
+                _multiply(parameters[end:], (n_in, n_out), (1, n_in), above, no_biases, -np.inf, product, 0)
                 for unit in range(n_in):
                     put(above, unit, where(get(source, unit) > 0.0, get(product, unit), 0.0))
     end = 0

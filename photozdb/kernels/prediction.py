@@ -102,8 +102,8 @@ class Novelty(NamedTuple):
 def _apply(networks: Networks, which: int, inputs: np.ndarray, activations: np.ndarray) -> int:
     """Gives the block of `activations` that holds the outputs."""
     shape = networks.shapes[which]
-    standardise(inputs, networks.scales[which], activations[0])
-    return propagate(networks.parameters[which], shape[1 : 1 + shape[0]], activations)
+    zeros = standardise(inputs, networks.scales[which], activations[0])
+    return propagate(networks.parameters[which], shape[1 : 1 + shape[0]], activations, zeros)
 
 
 @subroutine
