@@ -1,3 +1,4 @@
+import logging
 import os
 import warnings
 from pathlib import Path
@@ -15,6 +16,8 @@ from photozdb.commands import main
 def _in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PHOTOZDB_DB", raising=False)
+    # Importing a benchmark silences the notices.
+    logging.getLogger("photozdb").setLevel(logging.INFO)
 
 
 @pytest.fixture(scope="session")
