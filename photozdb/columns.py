@@ -9,24 +9,32 @@ import numpy as np
 import pyarrow as pa
 
 from photozdb.kernels.compiled import kernel
+from photozdb.kernels.lanes import lowest_bit
 
 
 def stack(columns: Sequence[pa.ChunkedArray]) -> np.ndarray:
     """Columns of float64 as one (columns, rows) table."""
-    joined = pa.concat_arrays([chunk for column in columns for chunk in column.chunks] or [pa.nulls(0, pa.float64())])
+    return stack_arrays([chunk for column in columns for chunk in column.chunks], len(columns))
+
+
+def stack_arrays(arrays: Sequence[pa.Array], n_columns: int) -> np.ndarray:
+    """The same, from each column's chunks in turn."""
+    joined = pa.concat_arrays(arrays or [pa.nulls(0, pa.float64())])
     validity, content = joined.buffers()
     table = np.frombuffer(content, np.float64, len(joined))
     if validity is not None:
         _mark_nulls(table, np.frombuffer(validity, np.uint8))
-    return table.reshape(len(columns), -1)
+    return table.reshape(n_columns, -1)
 
 
 @kernel(nogil=False)
 def _mark_nulls(values: np.ndarray, validity: np.ndarray) -> None:
     for byte in range((len(values) + 7) // 8):
-        if validity[byte] != 255:
-            for place in range(8 * byte, min(8 * byte + 8, len(values))):
-                values[place] = values[place] if validity[byte] >> (place & 7) & 1 else np.nan
+        nulls = 255 ^ validity[byte]
+        while nulls:
+            if (place := 8 * byte + lowest_bit(nulls)) < len(values):
+                values[place] = np.nan
+            nulls &= nulls - 1
 
 
 @kernel(nogil=False)

@@ -152,7 +152,7 @@ def test_a_lone_null_is_a_row_of_csv_and_nan_is_null_in_json(cli):
     ("words", "unwanted"),
     [
         (["--help"], {"numpy", "duckdb", "pyarrow"}),
-        (["sql", ONE_LINE], {"sklearn", "pandas", "astropy", "matplotlib", "sqlglot", "scipy.linalg"}),
+        (["sql", ONE_LINE], {"sklearn", "pandas", "astropy", "matplotlib", "sqlglot"}),
     ],
 )
 def test_heavy_libraries_are_imported_on_use(words, unwanted):

@@ -55,10 +55,10 @@ def answer(function: str, keys: pa.ChunkedArray, inputs: pa.ChunkedArray, *named
     if lowest // KEYS_PER_CALL != highest // KEYS_PER_CALL:
         return _by_model(function, codes // KEYS_PER_CALL, keys, inputs, *named)
     call, kind = calls.numbered(lowest)
-    session, fields = call.session, inputs.flatten()
-    absent = pa.chunked_array([pa.nulls(len(keys), pa.float64())]) if None in call.places else None
-    given = [absent if place is None else fields[place] for place in call.places]
-    table = columns.stack([*given, *named] if function == "photoz_prob" else given)
+    session, struct = call.session, inputs.chunk(0)
+    given = [pa.nulls(len(struct), pa.float64()) if place is None else struct.field(place) for place in call.places]
+    compared = [*given, *(end.chunk(0) for end in named)] if function == "photoz_prob" else given
+    table = columns.stack_arrays(compared, len(compared))
 
     # DuckDB calls a function again for the rows that pass a WHERE on its result: on the same thread, and before it
     # goes on to the next chunk. A row's answer depends on its values alone, so the last chunk's answers serve.
