@@ -30,9 +30,10 @@ def stack_arrays(arrays: Sequence[pa.Array], n_columns: int) -> np.ndarray:
 @kernel(nogil=False)
 def _mark_nulls(values: np.ndarray, validity: np.ndarray) -> None:
     for byte in range((len(values) + 7) // 8):
-        nulls = 255 ^ validity[byte]
+        nulls = 255 - np.int64(validity[byte])
         while nulls:
-            if (place := 8 * byte + lowest_bit(nulls)) < len(values):
+            place = 8 * byte + lowest_bit(nulls)
+            if place < len(values):
                 values[place] = np.nan
             nulls &= nulls - 1
 
