@@ -206,3 +206,10 @@ def test_bands_that_only_a_stored_model_takes_get_its_name(con):
     with pytest.raises(PhotozError, match="Name near with model :="):
         photozdb.sql(con, "SELECT photoz(deep) FROM deep")
     assert photozdb.sql(con, "SELECT photoz(deep, model := 'near') AS z FROM deep")["z"].median() > 0
+
+
+def test_a_call_is_planned_before_its_rows_are_read(db):
+    plan = db.sql("EXPLAIN SELECT photoz_prob(u,g,r,i,z, kind := kind_spec, z_min := z_spec) FROM mixed").fetchall()[0][
+        1
+    ]
+    assert "_photoz_prob" in plan and "_photoz_call" not in plan and "_photoz_arguments" not in plan

@@ -167,7 +167,7 @@ def _check_constants(call: Call, function: str, kind: str, ends: Sequence[str]) 
 
 
 def _remembered(plan: Callable[..., T]) -> Callable[..., T]:
-    """DuckDB does not fold alias() of a column, and so asks again for each chunk. The first argument is a state."""
+    """DuckDB asks at each mention of a call, and for each row if the model differs by row. It passes a state first."""
 
     def planner(state: str, *given: Any) -> T:
         session = in_state(state)

@@ -52,7 +52,7 @@ def _form(name: str, named: _Named, parameters: list[str], given: str, inputs: s
     # named in the error and not found ambiguous, and alias() gives the caller's text.
     defaults = {"model": "NULL", "kind": "NULL"} | {parameter: default for parameter, (_, default) in named.items()}
     signature = ", ".join([*parameters, *(f"{parameter} := {default}" for parameter, default in defaults.items())])
-    texts = ", ".join(f"alias({parameter})" for parameter in named)
+    texts = ", ".join(f"_photoz_text({parameter})" for parameter in named)
     key = f"_photoz_key('{name}', {given}, model, kind, CAST([{texts}] AS VARCHAR[]))"
     values = [f"CAST({parameter} AS {sql_type})" for parameter, (sql_type, _) in named.items()]
     return f"({signature}) AS _{name}({', '.join([key, inputs, *values])})"
@@ -62,7 +62,7 @@ def _forms(name: str, named: _Named, most_magnitudes: int) -> Iterable[str]:
     yield _form(name, named, ["whole_row"], "typeof(whole_row)", "_photoz_inputs(whole_row, CAST(model AS VARCHAR))")
     for count in range(1, most_magnitudes + 1):
         magnitudes = [f"m{number}" for number in range(1, count + 1)]
-        texts = ", ".join(f"alias({magnitude})" for magnitude in magnitudes)
+        texts = ", ".join(f"_photoz_text({magnitude})" for magnitude in magnitudes)
         given = f"_photoz_arguments(_photoz_session(), CAST([{texts}] AS VARCHAR[]))"
         inputs = f"row({', '.join(magnitudes)})"
         yield _form(name, named, [f"{magnitude} DOUBLE" for magnitude in magnitudes], given, inputs)
