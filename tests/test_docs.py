@@ -14,6 +14,7 @@ from constants import ROOT
 
 import photozdb
 from photozdb.methods import mdn
+from photozdb.training import templates
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RUNNABLE = re.compile(r"^```(sh|python|sql)\n(.*?)^```(?:\s*^```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
@@ -51,6 +52,7 @@ def _brief_training(monkeypatch):
         frozen=True,
     )
     monkeypatch.setattr(mdn, "Settings", brief)
+    monkeypatch.setattr(templates, "_SIMULATED_ROWS", 2_000)
 
 
 @pytest.mark.filterwarnings("ignore::photozdb.PhotozWarning")

@@ -127,7 +127,7 @@ def test_rows_of_unknown_kind_teach_the_p_z_of_the_kind_that_they_resemble(sky):
     training = observed(2500, {GALAXY: 1, QUASAR: 1}, seed=1)
     kinds = np.where(np.arange(len(training)) < 120, training.inputs.kinds, UNKNOWN).astype(np.int8)
     partly = replace(training, inputs=replace(training.inputs, kinds=kinds))
-    rows, settings = sky[sky.inputs.kinds == QUASAR], replace(QUICK, steps=200, width=24)
+    rows, settings = sky[sky.inputs.kinds == QUASAR], replace(QUICK, steps=400, width=24)
     # Under other names, W1 and W2 need no network to tell Vega from AB.
     info = replace(INFO, bands=[*BANDS[:5], "ch1", "ch2"], optional=[])
     few, many = (delta(estimates(fit(info, settings, part), rows, QUASAR), rows) for part in (partly[:120], partly))

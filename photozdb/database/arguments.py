@@ -74,6 +74,8 @@ def _through_ab(short: str, filters: str, columns: list[str]) -> str:
 
 
 def _argument(text: str, in_use: frozenset[str]) -> Argument:
+    if re.match(r"(CAST\()?struct_pack\(", text):
+        raise PhotozError("a table's alias is no number. Give it in place of all the magnitudes.")
     names = _COLUMN.findall(_ELEMENT.sub(r'"\1[\2]"', text))
     columns = list(dict.fromkeys(_unquoted(name) for name in names if name))
     if calls := dict.fromkeys(_AB.findall(text)):

@@ -85,7 +85,7 @@ def _use(con: Connection, name: str) -> None:
         raise PhotozError(f"model {name!r} is an attached file. Import it before making it the default.")
     with schema.writing(con):
         # A built-in model's version changes with photozdb's.
-        registry.set_default(con, entry and (entry.reference if entry.database else entry.name))
+        registry.set_default(con, (entry.reference if entry.database else entry.name) if entry else None)
     notice(f"The default is now {_default(con)}.")
 
 
