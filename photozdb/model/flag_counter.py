@@ -2,10 +2,9 @@
 
 import itertools
 import threading
-import warnings
 from collections.abc import Callable
 
-from photozdb.errors import PhotozWarning
+from photozdb import errors
 from photozdb.kernels.prediction import count_flags
 from photozdb.model.estimates import Estimates
 from photozdb.photometry.features import Flag
@@ -14,11 +13,6 @@ from photozdb.photometry.features import Flag
 _REMEMBERED_ROWS = 256
 # Flags 32 and 64 take time that `photoz` need not spend. Of the chunks that are this long, one in so many is judged.
 _LONG_CHUNK, _JUDGED_EVERY = 2_048, 8
-
-
-def _warn(message: str) -> None:
-    # Not warnings.warn, whose memory of what it has shown would silence every later attach.
-    warnings.warn_explicit(message, PhotozWarning, "photozdb", 0)
 
 
 def _out_of_range(estimates: Estimates) -> str:
@@ -66,7 +60,7 @@ _MESSAGES = {
 
 
 class FlagCounter:
-    def __init__(self, warn: Callable[[str], None] = _warn) -> None:
+    def __init__(self, warn: Callable[[str], None] = errors.warn) -> None:
         self._warn, self._chunks, self._lock = warn, itertools.count(), threading.Lock()
         self._counts = dict.fromkeys(_MESSAGES, (0.0, 0.0))
 
