@@ -72,6 +72,8 @@ def _in_terms_of_adql(query: str) -> Iterator[None]:
 @contextmanager
 def result(con: Connection, query: str, *, adql: bool = False) -> Iterator[duckdb.DuckDBPyRelation | None]:
     """The last statement's rows, if it has any. They must be read within the block."""
+    from photozdb.catalog import file_checks
+
     ready(con)
     statements = _statements(_translated(query, adql=adql))
     together = len(statements) > 1 and not any(statement.type.name in _ALONE for statement in statements)
@@ -80,6 +82,8 @@ def result(con: Connection, query: str, *, adql: bool = False) -> Iterator[duckd
         _in_terms_of_adql(query) if adql else nullcontext(),
         schema.transaction(con) if together else nullcontext(),
     ):
+        for statement in statements:
+            file_checks.check_query(con, statement.query)
         for statement in statements[:-1]:
             con.execute(statement.query).fetchall()
         yield con.sql(statements[-1].query)

@@ -204,3 +204,25 @@ def test_a_file_that_joins_a_linked_folder_is_not_rounded_to_the_first_ones_inte
     photozdb.load(bare, "lake", link=True, wise="ab")
     rows(5).assign(w1=17.4, w2=17.4, ebv=0.0).to_parquet("lake/b.parquet")
     assert one(bare, "SELECT max(w1) FROM lake") == 17.4
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda con: photozdb.sql(con, "SELECT avg(w1) FROM lake"),
+        lambda con: photozdb.sql(con, "CREATE OR REPLACE TABLE copy AS FROM lake"),
+        lambda con: photozdb.evaluate(con, "lake"),
+        lambda con: photozdb.annotate(con, "lake", output="out.parquet", overwrite=True),
+    ],
+)
+def test_a_file_of_ab_wise_that_joins_a_linked_folder_of_vega_is_refused(con, use):
+    Path("lake").mkdir()
+    first, second = (photozdb.simulate(200, seed=seed).to_pandas() for seed in (1, 2))
+    first.to_parquet("lake/a.parquet")
+    photozdb.load(con, "lake", link=True)
+    second.to_parquet("lake/b.parquet")
+    use(con)
+    second.assign(w1=second.w1 + 2.699, w2=second.w2 + 3.339).to_parquet("lake/b.parquet")
+    with pytest.raises(PhotozError, match=r"not in .*b\.parquet"):
+        use(con)
+    assert photozdb.sql(con, "SELECT 1 AS one")["one"][0] == 1

@@ -13,7 +13,7 @@ import pyarrow as pa
 from photozdb import files
 from photozdb.annotation import in_place, lake
 from photozdb.annotation.annotator import SAMPLE_ROWS, Annotator, Request, SqlOf, aliased, places_of
-from photozdb.catalog import notes, record
+from photozdb.catalog import file_checks, notes, record
 from photozdb.catalog.column_map import ColumnMap
 from photozdb.catalog.load import staged, tell
 from photozdb.catalog.options import Options, listed
@@ -68,6 +68,8 @@ def annotate(
     if not (is_in_place or output or pdf):
         cause = "files, linked or not, are never changed" if keep is None else "--keep chooses the columns of a file"
         raise PhotozError(f"{cause}. Name a new one with -o.")
+    if catalog:
+        file_checks.check_added(con, catalog)
     if catalog and output is not None:
         record.check_unlinked(record.every(con), output)
     _check_outputs(output, pdf, overwrite=overwrite)

@@ -16,9 +16,9 @@ import duckdb
 import pyarrow as pa
 
 from photozdb import files
-from photozdb.catalog import dust_map, merge, notes, record, relations, view
+from photozdb.catalog import dust_map, file_checks, merge, notes, record, relations, view
 from photozdb.catalog.column_map import ColumnMap, render
-from photozdb.catalog.detection import contradicts, detect
+from photozdb.catalog.detection import detect
 from photozdb.catalog.options import Options
 from photozdb.catalog.record import Catalog
 from photozdb.console import notice
@@ -321,20 +321,9 @@ def _opened(
 
 
 def _check_wise(con: Connection, patterns: list[str], source: Source, options: Options, like: ColumnMap | None) -> None:
-    """Where only colours tell Vega from AB, refuse Parquet files of which some are the one and some the other."""
-    paths = [path for (path,) in rows(con, "FROM glob(?)", [patterns])]
-    if len(paths) < 2:
-        return
-    column_map = detect(con, source.query, source.fields, source.metadata, options, like)
-    for path in paths if column_map.wise_evidence else ():
-        part = sources.parquet(path, [glob_escaped(path)], con, names=options.names)
-        # With every column of the whole, though this file may lack some.
-        columns = ", ".join(f"NULL AS {quote(name)}" for name in metadata.distinct_names(column_map.names))
-        if contradicts(con, f"(SELECT {columns} LIMIT 0) UNION ALL BY NAME ({part.query})", column_map):
-            raise PhotozError(
-                f"by their colours, WISE is {column_map.wise} in the first rows of {source.label}, and not in {path}. "
-                "Load that file apart, or say that all are alike with --wise vega|ab."
-            )
+    if len(paths := file_checks.paths_of(con, patterns)) > 1:
+        column_map = detect(con, source.query, source.fields, source.metadata, options, like)
+        file_checks.check_wise(con, paths, column_map, options, source.label)
 
 
 def _relation(con: Connection, item: Any) -> list[str] | None:
@@ -377,6 +366,8 @@ def _linked(con: Connection, items: list[Any], options: Options, old: Catalog | 
         query = source.query
     with sources.reporting(source.label):
         column_map = detect(con, source.query, source.fields, source.metadata, options)
+    if "files" in link and column_map.wise_evidence:
+        link["checked"] = file_checks.paths_of(con, link["files"])
     catalog = _catalog(_STAGED, source, options, column_map, **link)
     if old and "table" in link and old.link == link:
         # What annotate wrote is in the user's table still.
@@ -391,8 +382,7 @@ def _linked_files(con: Connection, items: list[Any], patterns: list[str], option
     label = items[0].source if isinstance(items[0], lakes.Lake) else str(Path(items[0]).expanduser().absolute())
     hive = all(isinstance(item, lakes.Lake) and _is_partitioned(item) for item in items)
     with sources.reporting(label):
-        paths = [path for (path,) in rows(con, "FROM glob(?)", [patterns])]
-        schemas = lakes.schemas_of(lakes.filesystem("/")[0], paths)
+        schemas = lakes.schemas_of(lakes.filesystem("/")[0], file_checks.paths_of(con, patterns))
         first, *rest = lakes.alike(schemas)
         if rest:
             raise PhotozError(
@@ -419,7 +409,7 @@ def _patterns(con: Connection, item: Any) -> list[str]:
         folder = glob_escaped(item.root) + ("/dataset/Norder=*" if item.is_hats else "")
         pattern = item.source if lakes.is_glob(item.source) else f"{folder}/**/*{Path(next(iter(item.files))).suffix}"
         paths = [item.path(file) for file in item.files]
-        is_exact = sorted(path for (path,) in rows(con, "FROM glob(?)", [pattern])) == paths
+        is_exact = sorted(file_checks.paths_of(con, [pattern])) == paths
         return [pattern] if is_exact else list(map(glob_escaped, paths))
     if isinstance(item, str | Path) and not sources.is_url(item):
         path = Path(item).expanduser().absolute()

@@ -39,7 +39,7 @@ class Catalog:
     # For each of the file's columns: its name in the table, and its unit, description and UCD.
     stored: list[str]
     notes: list[dict[str, str]]
-    # For a linked catalog, {"table": [database, schema, name]} or {"files": [patterns]}.
+    # For a linked catalog, {"table": [database, schema, name]} or {"files": [patterns]}; see also file_checks.
     link: dict[str, list[str]] = field(default_factory=dict)
     annotations: Annotations = field(default_factory=dict)
     # A view of schema version 1 keeps its columns until `catalogs refresh`. `aliases` are its names for the bands.

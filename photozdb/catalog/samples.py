@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from duckdb.sqltypes import DuckDBPyType
 
+from photozdb.catalog import file_checks
 from photozdb.catalog.record import Catalog
 from photozdb.database.schema import Connection
 from photozdb.errors import PhotozError, explained
@@ -25,6 +26,7 @@ class Reader:
 
     def __init__(self, con: Connection, catalog: Catalog) -> None:
         self.con, self.catalog, self.name = con, catalog, catalog.name
+        file_checks.check_added(con, catalog)
         view = con.sql(f"FROM {catalog.view}")
         self.types = dict(zip(map(str.lower, view.columns), view.types, strict=True))
         loaded = set(map(str.lower, [*catalog.stored, *catalog.view_bands, *catalog.colours, *catalog.provides]))

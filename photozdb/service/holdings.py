@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import duckdb
 import pyarrow as pa
 
-from photozdb.catalog import notes, record
+from photozdb.catalog import file_checks, notes, record
 from photozdb.catalog.column_map import ColumnMap
 from photozdb.catalog.record import Catalog
 from photozdb.database.schema import Connection, rows, value
@@ -59,7 +59,11 @@ def loaded_names(column_map: ColumnMap, features: Iterable[str]) -> tuple[str, .
 
 def chosen(con: Connection, names: Sequence[str]) -> list[Catalog]:
     """The catalogs of these names, or all of them."""
-    return [record.get(con, name) for name in dict.fromkeys(map(str.lower, names))] if names else record.every(con)
+    unique = dict.fromkeys(map(str.lower, names))
+    catalogs = [record.get(con, name) for name in unique] if names else record.every(con)
+    for catalog in catalogs:
+        file_checks.check_added(con, catalog)
+    return catalogs
 
 
 def table(con: Connection, catalog: Catalog, features: Iterable[str]) -> Table:
