@@ -39,17 +39,6 @@ def notice(message: str) -> None:
     _log.info("\n".join(map(printable, message.split("\n"))))
 
 
-@contextmanager
-def quiet() -> Iterator[None]:
-    """Hide the notices and bars of a step that is part of a larger job."""
-    level = _log.level
-    _log.setLevel(logging.WARNING)
-    try:
-        yield
-    finally:
-        _log.setLevel(level)
-
-
 def shows_bars() -> bool:
     return sys.stderr.isatty() and _log.isEnabledFor(logging.INFO)
 

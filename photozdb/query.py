@@ -82,8 +82,7 @@ def result(con: Connection, query: str, *, adql: bool = False) -> Iterator[duckd
         _in_terms_of_adql(query) if adql else nullcontext(),
         schema.transaction(con) if together else nullcontext(),
     ):
-        for statement in statements:
-            file_checks.check_query(con, statement.query)
+        file_checks.check_query(con, [statement.query for statement in statements])
         for statement in statements[:-1]:
             con.execute(statement.query).fetchall()
         yield con.sql(statements[-1].query)

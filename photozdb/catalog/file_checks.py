@@ -1,6 +1,6 @@
 """Where only colours tell Vega from AB, the Parquet files of one catalog must all be the one or all the other."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from photozdb.catalog import record, relations
 from photozdb.catalog.column_map import ColumnMap
@@ -40,11 +40,19 @@ def _added(con: Connection, catalog: Catalog) -> list[str]:
 
 def check_added(con: Connection, catalog: Catalog) -> None:
     if added := _added(con, catalog):
-        check_wise(con, added, catalog.column_map, catalog.options, f"catalog {catalog.name!r}")
+        _check(con, added, catalog)
 
 
-def check_query(con: Connection, statement: str) -> None:
+def check_query(con: Connection, statements: Sequence[str]) -> None:
     """The same, for the catalogs that a statement names, or that a SELECT reads through other views."""
-    for catalog in (catalog for catalog in record.every(con) if _added(con, catalog)):
-        if catalog.name.lower() in statement.lower() or catalog in relations.Read.by(con, statement).views:
-            check_added(con, catalog)
+    for catalog in record.every(con):
+        if (added := _added(con, catalog)) and any(_reads(con, statement, catalog) for statement in statements):
+            _check(con, added, catalog)
+
+
+def _reads(con: Connection, statement: str, catalog: Catalog) -> bool:
+    return catalog.name.lower() in statement.lower() or catalog in relations.Read.by(con, statement).views
+
+
+def _check(con: Connection, paths: list[str], catalog: Catalog) -> None:
+    check_wise(con, paths, catalog.column_map, catalog.options, f"catalog {catalog.name!r}")

@@ -71,7 +71,7 @@ def _of_magnitudes(session: Session, function: str, given: Sequence[Argument], r
         raise PhotozError(_RANGE_BY_NAME)
     mentioned = [band for argument in given for band in argument.bands]
     names = [argument.bands[0] for argument in given if len(argument.bands) == 1]
-    if reference or session.default or len(names) == len(given) > 0:
+    if reference or session.default or len(names) == len(given):
         entry = session.choose(reference, names, "this call")
     else:
         entry = session.entry(built_in.for_bands(_with_their_filter_set(mentioned), "this call"))
@@ -212,10 +212,9 @@ def _key_of(call: Call) -> int:
 
 
 def full_sql(session: Session, entry: Entry, binding: Binding, inputs: Sequence[str], kind_code: str) -> str:
-    """`photoz_full` for a caller that has bound the model itself, and has the SQL of each of the binding's columns."""
+    """`photoz_full` for a caller that has bound the model itself, and has each of the binding's columns as a DOUBLE."""
     key = _key_of(Call(session, entry, binding, tuple(range(len(inputs)))))
-    doubles = ", ".join(f"CAST({sql} AS DOUBLE)" for sql in inputs)
-    return f"_photoz_full(CAST({key} AS BIGINT) + {kind_code}, row({doubles}))"
+    return f"_photoz_full(CAST({key} AS BIGINT) + {kind_code}, row({', '.join(inputs)}))"
 
 
 @_remembered

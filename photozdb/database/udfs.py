@@ -88,7 +88,7 @@ def _by_model(function: str, numbers: np.ndarray, *arguments: pa.ChunkedArray) -
 
 @kernel(nogil=False)
 def _extremes(codes: np.ndarray) -> tuple[int, int]:
-    # Loading a kernel that calls NumPy's own min() imports SciPy.
+    # NumPy's own min() and max() take numba a second to compile.
     lowest = highest = codes[0]
     for code in codes:
         lowest = code if code < lowest else lowest
